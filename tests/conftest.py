@@ -1,0 +1,85 @@
+import uuid
+
+import pytest
+
+import asyncreactor
+from tests.support.ledger import Ledger
+from tests.support.processes import EffectLog, Processes
+from tests.support.redis_missing import report_skips
+from tests.support.shared_redis import delete_namespace, shared_redis
+from tests.support.waiting import library_tasks
+
+
+def pytest_terminal_summary(terminalreporter):
+    report_skips(terminalreporter)
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_store(monkeypatch):
+    """A developer's own ASYNCREACTOR_URL must never receive a test's runs."""
+    monkeypatch.delenv("ASYNCREACTOR_URL", raising=False)
+
+
+@pytest.fixture(autouse=True)
+async def _no_leaked_tasks():
+    yield
+    leaked = library_tasks()
+    assert not leaked, f"tasks outlived their runtime: {leaked}"
+
+
+@pytest.fixture(scope="session")
+def _shared_redis_url(tmp_path_factory):
+    with shared_redis(tmp_path_factory.mktemp("shared")) as url:
+        yield url
+
+
+@pytest.fixture
+def namespace():
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def redis_url(_shared_redis_url, namespace):
+    """The shared Redis. Every key with `namespace` in its name is deleted afterwards."""
+    yield _shared_redis_url
+    delete_namespace(_shared_redis_url, namespace)
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'runs.db'}"
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def open_runtime(url, namespace):
+    """Makes unopened runtimes that share this test's store."""
+    return lambda **options: asyncreactor.Runtime(url, namespace=namespace, **options)
+
+
+@pytest.fixture
+async def runtime(open_runtime):
+    async with open_runtime() as opened:
+        yield opened
+
+
+@pytest.fixture
+def ledger():
+    ledger = Ledger()
+    yield ledger
+    assert not ledger.violations
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture
+def effects(tmp_path):
+    return EffectLog(tmp_path / "effects.log")

@@ -1,0 +1,1 @@
+"""Servers, processes and recording steps that the tests share."""
