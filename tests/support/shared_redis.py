@@ -17,7 +17,7 @@ def shared_redis(directory):
     elif server_binary():
         with RedisServer(directory) as server:
             yield server.url
-    elif _docker_runs():
+    elif docker_runs():
         from testcontainers.community.redis import RedisContainer
 
         container = RedisContainer("redis:7")
@@ -39,7 +39,7 @@ def delete_namespace(url, namespace):
             client.unlink(*keys)
 
 
-def _docker_runs():
+def docker_runs():
     import docker
 
     try:

@@ -1,0 +1,79 @@
+"""`nox` runs the tests. `nox -l` lists the other sessions; arguments after `--` are passed on."""
+
+import os
+import shutil
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["tests"]
+nox.options.default_venv_backend = "venv"
+nox.options.reuse_venv = "yes"
+
+CONDA_REDIS = Path(__file__).parent / ".nox" / "redis"
+SERVERS = ("redis-server", "valkey-server")
+
+
+def install(session: nox.Session, *tools: str) -> None:
+    """Install the project with these tools, or else with everything that the tests use."""
+    session.install("--no-compile", "--editable", "." if tools else ".[dev]", *tools)
+
+
+def provide_redis(session: nox.Session) -> None:
+    """Put conda-forge's redis-server on the session's PATH, unless there is a Redis already."""
+    if os.environ.get("ASYNCREACTOR_TEST_REDIS_URL") or any(map(shutil.which, SERVERS)):
+        return
+    if not (CONDA_REDIS / "bin" / "redis-server").exists():
+        conda = shutil.which("micromamba") or shutil.which("conda")
+        if conda is None or docker_runs(session):
+            return  # The tests use a container, or say what they skipped.
+        session.run(
+            *(conda, "create", "--yes", "--quiet", "--prefix", str(CONDA_REDIS)),
+            *("--override-channels", "--channel", "conda-forge", "redis-server"),
+            external=True,
+        )
+    session.env["PATH"] = os.pathsep.join([os.environ["PATH"], str(CONDA_REDIS / "bin")])
+
+
+def docker_runs(session: nox.Session) -> bool:
+    probe = "from tests.support.shared_redis import docker_runs; print(docker_runs())"
+    return str(session.run("python", "-c", probe, silent=True, log=False)).strip() == "True"
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the test suite on SQLite and Redis."""
+    install(session)
+    provide_redis(session)
+    session.run("pytest", "-n", "4", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, formatting and the direction of imports."""
+    install(session, "ruff", "import-linter")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Check the library with mypy --strict."""
+    install(session)
+    session.run("mypy", *session.posargs)
+
+
+@nox.session
+def package(session: nox.Session) -> None:
+    """Run the demo outside the checkout, installed from a wheel and from a git URL."""
+    install(session)
+    session.run("pytest", "-n", "2", "-m", "package", "tests/packaging", *session.posargs)
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Measure the runtime beside its baselines."""
+    install(session)
+    provide_redis(session)
+    session.run("python", "-m", "benchmarks", *session.posargs)
