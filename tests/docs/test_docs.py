@@ -1,0 +1,86 @@
+"""Every `python` block in README.md and docs/*.md runs, and so does every example script.
+
+Each page gets a fresh process, an empty working directory, and ASYNCREACTOR_URL naming a new
+SQLite file, so a plain `Runtime()` works. The blocks of one page run top to bottom in one module
+named `__main__`: a later block sees the names of earlier ones, and no page sees another's.
+
+A block may use `await`, `async with` and `async for` at top level; all such blocks of a page
+share one event loop. Other blocks run with no loop, so they may call `asyncio.run`. An `output`
+block directly after a `python` block must equal what it printed. Nothing is skipped: put code
+that cannot run here, such as a connection to a production server, in a function that the page
+does not call.
+
+Scripts in docs/examples/ run as programs and must exit with status 0. One whose docstring says
+"until stopped" is a server, and is only imported.
+"""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.docs import page_runner
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+WITH_CODE = [page for page in PAGES if "```python" in page.read_text(encoding="utf-8")]
+SCRIPTS = sorted(ROOT.glob("docs/examples/*.py"))
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(*arguments):
+        return subprocess.run(
+            [sys.executable, *arguments],
+            cwd=tmp_path,
+            env=os.environ | {"ASYNCREACTOR_URL": f"sqlite:///{tmp_path / 'docs.db'}"},
+            capture_output=True,
+            text=True,
+            timeout=90,
+            check=False,
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
+def test_page_runs(python, page):
+    done = python(page_runner.__file__, page)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
+def test_example_runs(python, script):
+    docstring = ast.get_docstring(ast.parse(script.read_bytes())) or ""
+    if "until stopped" in docstring:
+        done = python("-c", "import runpy, sys; runpy.run_path(sys.argv[1])", script)
+    else:
+        done = python(script)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_relative_links_lead_to_files(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "complaint"),
+    [
+        ("```python\nawait asyncio.sleep(0)\nassert n == 2\n```\n", "line 8"),
+        ("```python\nprint(n)\n```\n\n```output\n2\n```\n", "printed something else"),
+    ],
+    ids=["raises", "prints"],
+)
+def test_a_wrong_block_fails_its_page(python, tmp_path, ending, complaint):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nimport asyncio\nn = 1\n```\n\n" + ending, encoding="utf-8")
+    done = python(page_runner.__file__, page)
+    assert done.returncode == 1
+    assert complaint in done.stderr
