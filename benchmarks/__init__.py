@@ -1,0 +1,1 @@
+"""Benchmarks of asyncreactor. `python -m benchmarks --help` lists the suites."""

@@ -1,0 +1,1 @@
+"""The measured systems, one module each. `workloads.System` is what they offer."""

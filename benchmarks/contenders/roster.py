@@ -1,0 +1,66 @@
+"""Who is measured, on which store, and what each has stored when a step is done."""
+
+from benchmarks.harness import servers
+from benchmarks.harness.contest import Contender
+
+_JOURNAL = "Inputs, and each step's start, result and undo, under a fenced lease."
+_CHECKPOINTS = "Inputs and each step's result, one transaction apiece."
+_DBOS = ("dbos==3.9.0",)
+_TEMPORAL = ("temporalio==1.38.0",)
+
+OURS = Contender("asyncreactor, Redis", "ours", servers.redis, _JOURNAL)
+OURS_SQLITE = Contender(
+    "asyncreactor, SQLite", "ours", servers.sqlite, f"{_JOURNAL} WAL, synchronous=FULL."
+)
+BASELINE = Contender(
+    "hand-written HSET",
+    "baseline",
+    servers.redis,
+    "Inputs, and each result or undo, in Redis. No starts, lease, fence or recovery.",
+)
+DBOS_POSTGRESQL = Contender(
+    "DBOS, PostgreSQL",
+    "dbos",
+    servers.postgresql,
+    f"{_CHECKPOINTS} PostgreSQL 18 with its defaults, so each commit is synced.",
+    requirements=_DBOS,
+)
+DBOS_SQLITE = Contender(
+    "DBOS, SQLite",
+    "dbos:connect_sqlite",
+    servers.sqlite,
+    f"{_CHECKPOINTS} WAL, synchronous=FULL.",
+    requirements=_DBOS,
+)
+TEMPORAL = Contender(
+    "Temporal, activities",
+    "temporal",
+    servers.temporal,
+    "The whole event history, in the dev server's SQLite file.",
+    requirements=_TEMPORAL,
+)
+TEMPORAL_LOCAL = Contender(
+    "Temporal, local activities",
+    "temporal:connect_local",
+    servers.temporal,
+    "Results only when a workflow task ends, so a crash can repeat many finished steps.",
+    requirements=_TEMPORAL,
+)
+SAGAZ = Contender(
+    "sagaz, Redis",
+    "sagaz",
+    servers.redis,
+    "A snapshot of the context after each step. No lease, and no record of compensations. "
+    "It has no map, so C is a one-step saga for each element, with nothing to tie them together.",
+    workloads="ABC",
+    requirements=("sagaz[redis]==1.5.0", "hiredis"),
+)
+SAQ = Contender(
+    "saq, Redis",
+    "saq",
+    servers.redis,
+    "Each job's arguments, status and result. Nothing of the map as a whole, and no rollback.",
+    workloads="C",
+    # saq imports typing-extensions without declaring it.
+    requirements=("saq[redis,hiredis]==0.26.4", "typing-extensions"),
+)

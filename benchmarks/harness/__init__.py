@@ -1,0 +1,1 @@
+"""Servers, child processes and environments that the suites set up."""

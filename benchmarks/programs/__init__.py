@@ -1,0 +1,1 @@
+"""What the suites run in other processes, through `harness.children.child`."""

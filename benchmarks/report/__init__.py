@@ -1,0 +1,1 @@
+"""Markdown tables and an SVG chart, made from a results file."""
