@@ -1,0 +1,123 @@
+"""The frozen result of running a reactor's body."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from asyncreactor.definition.expressions import Output
+from asyncreactor.definition.functions import Function
+from asyncreactor.definition.gates import Gate
+from asyncreactor.definition.nodes import (
+    ComposeNode,
+    InterruptNode,
+    MapNode,
+    Node,
+    SpawnNode,
+    StepNode,
+)
+from asyncreactor.errors import InvalidInput
+from asyncreactor.values.packed import convert, pack
+from asyncreactor.values.shape import Mismatch
+from asyncreactor.values.wire import Limits
+
+
+class Sketch(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True):
+    """One node as a run stores it, for readers without the definition and for later versions.
+
+    `links` has the arguments that are a whole input (`$name`) or result, and so are not copied.
+    """
+
+    path: str
+    kind: str
+    needs: tuple[str, ...] = ()
+    links: dict[str, str] = {}
+
+
+@dataclass(eq=False, kw_only=True)
+class Plan:
+    name: str
+    version: int
+    queue: str
+    function: Function
+    nodes: Sequence[Node]
+    output: Output
+    concurrency: int | None = None
+    on_abort: str = "keep"
+    gates: tuple[Gate, ...] = ()
+    listeners: tuple[Callable[[Any], object], ...] = ()
+
+    def __post_init__(self) -> None:
+        self.by_name = {node.name: node for node in self.nodes}
+        self.position = {node.name: at for at, node in enumerate(self.nodes)}
+        self.dependents: dict[str, list[Node]] = {node.name: [] for node in self.nodes}
+        for node in self.nodes:
+            for name in node.needs:
+                self.dependents[name].append(node)
+        self.output_reads = tuple(key for key in self.output.reads if key in self.by_name)
+        self.spawns = {node.name for node in self.nodes if isinstance(node, SpawnNode)}
+        every = [node for _, node in self.walk()]
+        self.has_pivot = any(node.pivot for node in every)
+        self.distributes = any(isinstance(node, MapNode) and node.distribute for node in every)
+
+    def walk(self) -> Iterator[tuple[str, Node]]:
+        """Every node at every depth, with its path. `[]` stands for an index."""
+        for node in self.nodes:
+            yield from node.walk(node.name)
+
+    def family(self) -> Iterator["Plan"]:
+        """This plan, and those that it composes or spawns."""
+        yield self
+        for _, node in self.walk():
+            if isinstance(node, SpawnNode):
+                yield from node.plan.family()
+            elif isinstance(node, ComposeNode):
+                yield node.plan
+
+    @cached_property
+    def root(self) -> ComposeNode:
+        return ComposeNode(name=self.name, reactor=self.name, plan=self)
+
+    @cached_property
+    def interrupts(self) -> dict[str, InterruptNode]:
+        return {path: node for path, node in self.walk() if isinstance(node, InterruptNode)}
+
+    @cached_property
+    def outline(self) -> bytes:
+        """The stored sketch of the plan. Making it also proves that every annotation resolves."""
+        shapes = [self.output.shape, *self.function.parameters.values()]
+        sketches = []
+        for path, node in self.walk():
+            shapes += [node.shape, *(binding.shape for binding in node.feeds())]
+            links = {name: b.link for name, b in node.bindings.items() if b.link}
+            sketches.append(Sketch(path, _stored_kind(node), node.needs, links))
+        return msgspec.msgpack.encode(sketches)
+
+    def admit(
+        self, args: Iterable[Any], kwargs: Mapping[str, Any], limits: Limits
+    ) -> dict[str, bytes]:
+        """Convert and check a run's inputs, and return them in their stored form."""
+        function = self.function
+        try:
+            given = function.defaults | function.by_name(tuple(args), kwargs)
+        except TypeError as error:
+            raise InvalidInput(f"{self.name} {error}") from None
+        inputs = {}
+        for name, shape in function.parameters.items():
+            try:
+                inputs[name] = pack(shape, convert(shape, given[name]), limits)
+            except Mismatch as error:
+                raise InvalidInput(f"{self.name}: invalid input {error.about(name)}") from None
+        return inputs
+
+
+def _stored_kind(node: Node) -> str:
+    if isinstance(node, StepNode) and node.code.body.is_stream:
+        return "stream"
+    return "partial_map" if isinstance(node, MapNode) and not node.atomic else node.kind
+
+
+def read_outline(raw: bytes) -> list[Sketch]:
+    return msgspec.msgpack.decode(raw, type=list[Sketch])
