@@ -1,0 +1,1 @@
+"""The Redis store: one server, a Sentinel set or a Cluster."""

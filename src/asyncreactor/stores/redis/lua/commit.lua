@@ -1,0 +1,110 @@
+-- Commit: write chunks under a lease, and perhaps create the run first or let go afterwards.
+-- Invariant: only the current token writes, and each of its `seq` is applied once, in order.
+
+local function write_chunks(key, op, fields)
+  for _, chunk in ipairs(op.chunks) do
+    local n = #fields
+    fields[n + 1], fields[n + 2] = chunk[2] .. '#' .. chunk[1], ARGV[chunk[3]]
+    fields[n + 3], fields[n + 4] = '#' .. chunk[1], chunk[2] + 1
+  end
+  if #fields > 0 then in_slices('HSET', key, fields) end
+end
+
+local function let_go(p, id, run, release)
+  local key = p .. 'run:' .. id
+  local unread = inbox_length(p, id) > release.heard
+  if unread and not release.force then
+    save_run(p, id, run)
+    return MAIL
+  end
+  tell_watchers(id, run)
+  if release.discard then
+    unindex(p, id, run, run.status)
+    call('ZREM', p .. 'agenda:' .. run.queue, id)
+    call('UNLINK', key)
+    return OK
+  end
+  if release.attention then
+    index(p, id, run, 'attention')
+  elseif run.attention then
+    unindex(p, id, run, 'attention')
+  end
+  run.ends, run.heard, run.attention, run.note = 0, release.heard, release.attention, release.note
+  local due = release.due
+  if (unread or (run.nudged and run.nudged[run.status])) and not release.note then due = now end
+  run.retention = due == NEVER and release.retention or NEVER
+  if due == NEVER then
+    call('ZREM', p .. 'agenda:' .. run.queue, id)
+  else
+    due = math.max(due, now)
+    schedule(p, id, run, due)
+    call_workers(p, run, due)
+  end
+  run.expiring = (not run.kept and run.retention ~= NEVER) or nil
+  save_run(p, id, run, 'token', '')
+  expire(p, id, run)
+  return OK
+end
+
+local function helper_commit(p, id, op)
+  local run = load_run(p, id)
+  local helper = run and run.helpers and run.helpers[op.token]
+  if not helper then return (run and op.release) and OK or LOST end
+  if op.seq > helper.seq + 1 then return LOST end
+  if op.seq > helper.seq then
+    helper.seq = op.seq
+    write_chunks(p .. 'run:' .. id, op, {})
+    if op.mail then deliver(p, id, ARGV[op.mail]) end
+  end
+  if op.release then run.helpers[op.token] = nil end
+  if run.ends > 0 then
+    if op.mail then hint(address_of(run.token), 'mail ' .. id) end
+    if op.release then hint(address_of(run.token), 'wake ' .. id .. '\n' .. op.board) end
+  elseif op.mail then
+    make_due(p, id, run)
+  end
+  save_run(p, id, run)
+  return (op.release or run.boards[op.board].open) and OK or CLOSED
+end
+
+local function create(p, id, op)
+  local run = op.opening
+  run.born, run.token, run.ends, run.ttl = op.token, op.token, now + run.ttl, nil
+  run.created, run.epoch, run.retention = now, now, NEVER
+  if not op.release then schedule(p, id, run, run.ends) end
+  return run
+end
+
+function ops.commit(p, op)
+  local id = op.key
+  if op.board then return helper_commit(p, id, op) end
+  local key = p .. 'run:' .. id
+  local lease = call('HMGET', key, 'token', 'seq')
+  local run, seq = nil, tonumber(lease[2])
+  if lease[1] ~= op.token then
+    run = lease[1] and load_run(p, id)
+    if not run then
+      if not op.opening then return (op.release and op.release.discard) and OK or LOST end
+      run, seq = create(p, id, op), 0
+    elseif op.opening and run.born ~= op.token then
+      return EXISTS
+    else
+      -- The reply to a release was lost, and the run has moved on since.
+      local was_mine = op.opening or run.released == op.token
+        or (run.token == op.token and op.seq <= seq)
+      return (op.release and was_mine) and OK or LOST
+    end
+  end
+  if op.seq > seq + 1 then return LOST end
+  if op.seq > seq then write_chunks(key, op, {'seq', op.seq, 'token', op.token}) end
+  if op.seq < seq or not (op.status or op.release) then return OK end
+  run = run or load_run(p, id)
+  if op.status and op.seq > seq then
+    run.updated = now
+    set_status(p, id, run, op.status)
+    tell_watchers(id, run)
+  end
+  if op.release then return let_go(p, id, run, op.release) end
+  save_run(p, id, run)
+  return OK
+end

@@ -1,0 +1,27 @@
+-- ARGV: the packed list of (prefix, operation), the hint channels' prefix, whether the caller
+-- will WAIT for replicas, and then the blobs.
+-- Gives the packed (time, replies), and then the blobs. A reply is {}, {value} or {false, error}.
+
+-- These are about the server, so the whole call is tried again. Any other is one run's problem.
+local REFUSALS = {'OOM', 'READONLY', 'MISCONF', 'NOREPLICAS', 'NOPERM', 'CLUSTERDOWN', 'MASTERDOWN',
+                  'non local key', 'cluster is down', 'read only', 'ACL failure', "can't run this"}
+
+local replies = {}
+for n, request in ipairs(cmsgpack.unpack(ARGV[1])) do
+  local done, result = pcall(ops[request[2].op], request[1], request[2])
+  if done then
+    replies[n] = {result}
+  else
+    local problem = tostring(type(result) == 'table' and result.err or result)
+    for _, refusal in ipairs(REFUSALS) do
+      if string.find(problem, refusal, 1, true) then return redis.error_reply(problem) end
+    end
+    replies[n] = {false, problem}
+  end
+end
+
+-- WAIT covers only this connection's writes, and a repeated operation may have made none.
+if ARGV[3] == '1' then call('SET', KEYS[1] .. ':written', 1, 'PX', 1000) end
+
+reply[1] = cmsgpack.pack({now, replies})
+return reply

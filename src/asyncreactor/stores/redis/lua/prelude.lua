@@ -1,0 +1,54 @@
+-- The files of this folder are joined into one script, with this one first and dispatch.lua last.
+-- Each defines operations of ops.py as `ops.name(p, op)`, where `p` is the partition's prefix,
+-- `<namespace>:{<tag>}:`. Text from users only ever comes last in a key.
+--
+--   p run:<id>               hash    a run: its lease and summary, `#<log>` counts, `<n>#<log>` chunks
+--   p agenda:<queue>         zset    run id by when it next needs attention
+--   p help:<queue>           set     open boards
+--   p index:<status>:<name>  zset    positions of a reactor's runs, in lexical order
+--   p indexes, p queues      set     which of those exist
+--   p expiring               zset    index entries by when their run expires
+--   p name:<name>            string  the run that a correlation id points at
+--   p gate:<gate>            hash    a gate's entries, mark and label
+--   p holders:<gate>         zset    holders by expiry
+--   p line:<gate>            zset    waiters by ticket
+--   p rate:<gate>            zset    charges by time
+--   p gates                  zset    gates by when they next need tidying
+
+local call = redis.call
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local ops = {}
+local OK, LOST, EXISTS, MAIL, CLOSED, NEVER = 0, -1, -2, -3, -4, -1
+
+-- cmsgpack has no binary type, so blobs travel beside the message and are named by position.
+local reply = {''}
+local function blob(data)
+  reply[#reply + 1] = data
+  return #reply - 1
+end
+
+local function hint(channel, text)
+  call('PUBLISH', ARGV[2] .. channel, text)
+end
+
+local function address_of(token)
+  return string.match(token, '^[^.]*')
+end
+
+local function unpacked(data)
+  return data and cmsgpack.unpack(data) or {}
+end
+
+-- Lua can pass only a few thousand arguments at once.
+local function in_slices(command, key, items)
+  if #items <= 1000 then return call(command, key, unpack(items)) end
+  local all = {}
+  for first = 1, #items, 1000 do
+    local part = call(command, key, unpack(items, first, math.min(first + 999, #items)))
+    if type(part) == 'table' then
+      for _, item in ipairs(part) do all[#all + 1] = item end
+    end
+  end
+  return all
+end

@@ -1,0 +1,62 @@
+-- Tidy, Scan and Census: work on a whole partition, whose cost never grows with its stored runs.
+
+local function existing(p, set, prefix, prune)
+  local names = {}
+  for _, name in ipairs(call('SMEMBERS', p .. set)) do
+    if call('EXISTS', p .. prefix .. name) == 1 then
+      names[#names + 1] = name
+    elseif prune then
+      call('SREM', p .. set, name)
+    end
+  end
+  return names
+end
+
+function ops.tidy(p, op)
+  local more, wake = forget_expired(p, 500), {}
+  local due = call('ZRANGEBYSCORE', p .. 'gates', '-inf', now, 'LIMIT', 0, 100)
+  for _, name in ipairs(due) do
+    local gate = open_gate(p, name)
+    advance(gate)
+    for _, run in ipairs(close_gate(gate)) do wake[#wake + 1] = run end
+  end
+  existing(p, 'indexes', 'index:', true)
+  existing(p, 'queues', 'agenda:', true)
+  return {more = more or #due == 100, wake = wake}
+end
+
+function ops.scan(p, op)
+  local found, wanted = {}, {}
+  for _, status in ipairs(op.statuses) do wanted[status] = true end
+  for _, name in ipairs(existing(p, 'indexes', 'index:')) do
+    local status, reactor = string.match(name, '^([^:]*):(.*)$')
+    if wanted[status] and (not op.reactor or reactor == op.reactor) then
+      local key = p .. 'index:' .. name
+      local page = call('ZREVRANGEBYLEX', key, '(' .. op.before, '[' .. op.since, 'LIMIT', 0, op.limit)
+      for _, at in ipairs(page) do found[#found + 1] = {tonumber(string.sub(at, 1, 13)), at} end
+    end
+  end
+  -- Lua compares text by locale, so this sorts by time alone and keeps every tie at the cut.
+  table.sort(found, function(a, b) return a[1] > b[1] end)
+  local positions = {}
+  for n, item in ipairs(found) do
+    if n > op.limit and item[1] < found[op.limit][1] then break end
+    positions[n] = item[2]
+  end
+  return positions
+end
+
+function ops.census(p, op)
+  local runs, queues = {}, {}
+  forget_expired(p, 500)
+  for _, name in ipairs(existing(p, 'indexes', 'index:')) do
+    local status, reactor = string.match(name, '^([^:]*):(.*)$')
+    runs[#runs + 1] = {reactor, status, call('ZCARD', p .. 'index:' .. name)}
+  end
+  for _, queue in ipairs(existing(p, 'queues', 'agenda:')) do
+    local agenda = p .. 'agenda:' .. queue
+    local oldest = tonumber(call('ZRANGE', agenda, 0, 0, 'WITHSCORES')[2])
+    queues[#queues + 1] = {queue, call('ZCOUNT', agenda, '-inf', now), oldest}
+  end
+  return {runs = runs, queues = queues}
+end

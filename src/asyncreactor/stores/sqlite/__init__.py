@@ -1,0 +1,1 @@
+"""The SQLite store, shared by the processes of one machine."""

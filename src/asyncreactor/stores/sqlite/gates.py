@@ -1,0 +1,209 @@
+"""The operations on a gate. `ops.py` says what each does."""
+
+from typing import Any
+
+import msgspec
+
+from asyncreactor.stores import ops
+from asyncreactor.stores.ops import NEVER
+from asyncreactor.stores.sqlite.rows import Transaction, encode
+
+_FAR = 2**52
+
+
+class _State(msgspec.Struct, omit_defaults=True):
+    label: str = ""
+    ticket: int = 0
+    #: Tickets up to this one are poisoned.
+    poison: int = 0
+    mark: int = 0
+    #: The longest window that anyone has asked for, and when its last charge ages out.
+    span: int = 0
+    busy: int = 0
+    #: The runs, by holder, that were granted the gate while they had no owner.
+    untold: dict[str, str] = {}
+
+
+class _Entry(msgspec.Struct, omit_defaults=True):
+    holder: str
+    run: str
+    ticket: int
+    epoch: int
+    rate: bool
+    limit: int = 1
+    expires: int = 0
+    granted: bool = False
+    address: str | None = None
+    grace: int | None = None
+
+
+class Gate:
+    def __init__(self, tx: Transaction, name: Any) -> None:
+        self.tx = tx
+        self.name = name
+        sql = "SELECT number, state FROM gates WHERE namespace = ? AND name = ?"
+        if not (rows := tx.all(sql, tx.namespace, name)):
+            tx.all("INSERT INTO gates VALUES (NULL, ?, ?, 0, ?)", tx.namespace, name, encode({}))
+            rows = tx.all(sql, tx.namespace, name)
+        self.number = rows[0][0]
+        self.state = msgspec.msgpack.decode(rows[0][1], type=_State)
+
+    def entries(self, where: str, *values: Any, limit: int = -1) -> list[_Entry]:
+        sql = f"SELECT state FROM entries WHERE gate = ? AND {where} ORDER BY place LIMIT ?"  # noqa: S608
+        rows = self.tx.all(sql, self.number, *values, limit)
+        return [msgspec.msgpack.decode(state, type=_Entry) for (state,) in rows]
+
+    def entry(self, holder: str) -> _Entry | None:
+        return next(iter(self.entries("holder = ?", holder)), None)
+
+    def first(self, *, granted: bool) -> _Entry | None:
+        return next(iter(self.entries("granted = ?", granted, limit=1)), None)
+
+    def count(self, *, granted: bool, below: int = _FAR + 1) -> int:
+        sql = "SELECT count(*) FROM entries WHERE gate = ? AND granted = ? AND place < ?"
+        return int(self.tx.one(sql, self.number, granted, below))
+
+    def put(self, entry: _Entry) -> None:
+        place = entry.expires if entry.granted else entry.ticket
+        row = (self.number, entry.holder, entry.granted, place, encode(entry))
+        self.tx.all("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", *row)
+
+    def drop(self, holder: str) -> None:
+        self.tx.all("DELETE FROM entries WHERE gate = ? AND holder = ?", self.number, holder)
+        self.state.untold.pop(holder, None)
+
+    def advance(self, asking: str | None = None) -> None:
+        now = self.tx.now
+        for lapsed in self.entries("granted = 1 AND place <= ?", now):
+            self.drop(lapsed.holder)
+        while entry := self.first(granted=False):
+            if entry.expires <= now and entry.grace is None:
+                self.drop(entry.holder)
+                continue
+            if entry.rate or self.count(granted=True) >= entry.limit:
+                return
+            entry.granted, entry.expires = True, max(entry.expires, now + (entry.grace or 0))
+            self.put(entry)
+            if entry.holder != asking and entry.address:
+                self.tx.hints.append((entry.address, f"wake {entry.run}\n{entry.holder}"))
+            elif entry.holder != asking:
+                self.state.untold[entry.holder] = entry.run
+
+    def close(self) -> list[str]:
+        """Save the gate or delete it, and give the runs that must be woken."""
+        tx, state, holder = self.tx, self.state, self.first(granted=True)
+        due = holder.expires if holder else max(state.mark, state.busy)
+        if state.untold or (not holder and self.first(granted=False)):
+            due = min(due if holder else _FAR, tx.now + 1000)
+        if due > tx.now:
+            sql = "UPDATE gates SET due = ?, state = ? WHERE number = ?"
+            tx.all(sql, due, encode(state), self.number)
+        else:
+            tx.all("DELETE FROM gates WHERE number = ?", self.number)
+            self.forget_charges(_FAR)
+        return list(state.untold.values())
+
+    def forget_charges(self, until: int) -> None:
+        self.tx.all("DELETE FROM charges WHERE gate = ? AND at <= ?", self.number, until)
+
+
+def acquire(tx: Transaction, op: ops.Acquire) -> ops.Admission:
+    gate = Gate(tx, op.key)
+    state, entry = gate.state, gate.entry(op.holder)
+    answer = ops.Admission("gone", 0, kin=False, marked=state.mark > tx.now, poisoned=False, wake=[])
+    if entry is None and op.mode == "join":
+        state.ticket, state.label = state.ticket + 1, op.label
+        entry = _Entry(op.holder, op.run, state.ticket, op.epoch, rate=op.windows is not None)
+    if entry and entry.epoch <= op.epoch and (op.mode != "renew" or entry.address):
+        entry.epoch, entry.address, entry.limit = op.epoch, op.address, op.limit
+        entry.grace, entry.expires = op.grace, _FAR if op.ttl == NEVER else tx.now + op.ttl
+        if entry.granted and op.grace:
+            entry.expires = max(entry.expires, tx.now + op.grace)
+        state.untold.pop(op.holder, None)
+        gate.put(entry)
+        gate.advance(op.holder)
+        answer.state, answer.poisoned = "waiting", entry.ticket <= state.poison
+        if op.windows is not None:
+            _pass_rate(gate, op, op.windows, entry, answer)
+        elif gate.entries("holder = ? AND granted = 1", op.holder):
+            answer.state = "granted"
+        else:
+            _describe_wait(gate, op, answer)
+    else:
+        gate.advance()
+    answer.wake = gate.close()
+    return answer
+
+
+def _describe_wait(gate: Gate, op: ops.Acquire, answer: ops.Admission) -> None:
+    holders, head = gate.entries("granted = 1", limit=32), gate.first(granted=False)
+    if holders and holders[0].expires < _FAR and head and head.holder == op.holder:
+        answer.retry_at = holders[0].expires
+    answer.kin = op.mode != "renew" and any(holder.run == op.run for holder in holders)
+
+
+def _pass_rate(
+    gate: Gate, op: ops.Acquire, windows: list[tuple[int, int]], entry: _Entry, answer: ops.Admission
+) -> None:
+    tx, state = gate.tx, gate.state
+    if not tx.one("SELECT 1 FROM charges WHERE gate = ? AND charge = ?", gate.number, op.charge):
+        rank, at = gate.count(granted=False, below=entry.ticket), tx.now
+        sql = "SELECT at, run FROM charges WHERE gate = ? ORDER BY at DESC LIMIT 1 OFFSET ?"
+        for length, limit in windows:
+            laps, ahead = divmod(rank, limit)
+            [(charged, run)] = tx.all(sql, gate.number, limit - 1 - ahead) or [(-_FAR, None)]
+            free = max(tx.now, charged + length + 1) + laps * (length + 1)
+            if free > at:
+                at, answer.kin = free, run == op.run
+        if at > tx.now:
+            head = gate.first(granted=False)
+            answer.kin |= rank > 0 and head is not None and head.run == op.run
+            answer.retry_at, entry.expires = at, at + op.ttl
+            gate.put(entry)
+            return
+        state.span = max(state.span, *(length + 1 for length, _ in windows))
+        state.busy = tx.now + state.span
+        gate.forget_charges(tx.now - state.span)
+        tx.all("INSERT INTO charges VALUES (?, ?, ?, ?)", gate.number, op.charge, op.run, tx.now)
+    gate.drop(op.holder)
+    answer.state = "granted"
+
+
+def leave(tx: Transaction, op: ops.Leave) -> list[str]:
+    gate = Gate(tx, op.key)
+    entry = gate.entry(op.holder)
+    if op.mark is not None:
+        gate.state.mark = op.mark
+    if op.mark == 0:  # An operator's reset.
+        gate.state.busy = gate.state.poison = 0
+        gate.forget_charges(_FAR)
+    if entry and entry.epoch <= op.epoch:
+        if op.poison and entry.granted:
+            gate.state.poison = gate.state.ticket
+        gate.drop(op.holder)
+    gate.advance()
+    return gate.close()
+
+
+def gates(tx: Transaction, op: ops.Gates) -> list[ops.GateInfo]:
+    if isinstance(op.key, str):
+        rows = tx.all("SELECT name FROM gates WHERE namespace = ? AND name = ?", tx.namespace, op.key)
+    else:
+        sql = "SELECT name FROM gates WHERE namespace = ? ORDER BY due LIMIT ?"
+        rows = tx.all(sql, tx.namespace, op.limit)
+    return [_describe(Gate(tx, name), op.limit) for (name,) in rows]
+
+
+def _describe(gate: Gate, limit: int) -> ops.GateInfo:
+    found = [e for held in (1, 0) for e in gate.entries("granted = ?", held, limit=limit)][:limit]
+    return ops.GateInfo(
+        gate=gate.name,
+        label=gate.state.label or gate.name,
+        holders=gate.count(granted=True),
+        waiters=gate.count(granted=False),
+        mark=gate.state.mark,
+        entries=[
+            ops.Entry(e.holder, e.run, e.granted, e.expires if e.expires < _FAR else NEVER)
+            for e in found
+        ],
+    )

@@ -1,0 +1,229 @@
+"""The operations on one run. `ops.py` says what each does."""
+
+from asyncreactor.stores import ops
+from asyncreactor.stores.ops import CLOSED, EXISTS, LOST, MAIL, NEVER, OK
+from asyncreactor.stores.sqlite.rows import Board, Helper, Run, Transaction
+
+
+def commit(tx: Transaction, op: ops.Commit) -> int:
+    run = tx.load(op.key)
+    if run is None:
+        if op.opening is None:
+            return OK if op.release and op.release.discard else LOST
+        run = _create(tx, op, op.opening)
+    elif op.board is not None:
+        return _helper_commit(tx, op, run, op.board)
+    elif op.opening and run.born != op.token:
+        return EXISTS
+    elif run.token != op.token or run.ends == 0:
+        # The reply to a release was lost, and the run has moved on since.
+        mine = op.opening or run.released == op.token or (run.token == op.token and op.seq <= run.seq)
+        return OK if op.release and mine else LOST
+    if op.seq > run.seq + 1:
+        return LOST
+    if op.seq < run.seq:
+        return OK
+    if op.seq > run.seq:
+        run.seq = op.seq
+        tx.write(run, op.chunks)
+        if op.status:
+            run.status, run.updated = op.status, tx.now
+            tx.tell_watchers(run)
+    if op.release:
+        return _let_go(tx, run, op.release)
+    tx.save(run)
+    return OK
+
+
+def _create(tx: Transaction, op: ops.Commit, opening: ops.Opening) -> Run:
+    now, ends = tx.now, tx.now + opening.ttl
+    names = (str(op.key), opening.format, opening.reactor, opening.queue, op.token, op.token)
+    run = Run(*names, ends, now, now, now, status=op.status or "", due=ends, kept=opening.kept)
+    tx.insert(run)
+    return run
+
+
+def _let_go(tx: Transaction, run: Run, release: ops.Release) -> int:
+    unread = run.mail > release.heard
+    if unread and not release.force:
+        tx.save(run)
+        return MAIL
+    tx.tell_watchers(run)
+    if release.discard:
+        tx.delete(run.number)
+        return OK
+    run.ends, run.heard, run.due = 0, release.heard, release.due
+    run.attention, run.note = release.attention, release.note
+    if (unread or run.status in run.nudged) and not release.note:
+        run.due = tx.now
+    if run.due != NEVER:
+        run.due = max(run.due, tx.now)
+        tx.call_workers(run, run.due)
+    run.retention = release.retention if run.due == NEVER else NEVER
+    tx.expire(run)
+    tx.save(run)
+    return OK
+
+
+def _helper_commit(tx: Transaction, op: ops.Commit, run: Run, board: str) -> int:
+    helper = run.helpers.get(op.token)
+    if helper is None:
+        return OK if op.release else LOST
+    if op.seq > helper.seq + 1:
+        return LOST
+    if op.seq > helper.seq:
+        helper.seq = op.seq
+        tx.write(run, op.chunks)
+        if op.mail is not None:
+            tx.deliver(run, op.mail)
+    if op.mail is not None:
+        _announce_mail(tx, run)
+    if op.release:
+        del run.helpers[op.token]
+        tx.tell_owner(run, f"wake {run.id}\n{board}")
+    tx.save(run)
+    return OK if op.release or run.boards[board].open else CLOSED
+
+
+def _announce_mail(tx: Transaction, run: Run) -> None:
+    if run.ends > 0:
+        tx.tell_owner(run, f"mail {run.id}")
+    else:
+        tx.make_due(run)
+
+
+def take(tx: Transaction, op: ops.Take) -> ops.Snapshot | None:
+    if (run := tx.load(op.key)) is None:
+        return None
+    logs = []
+    if (not op.scheduled or run.due != NEVER) and tx.acquire(run, op.token, op.ttl):
+        logs = [tx.read(run, name, 0) for name in op.logs]
+    elif run.ends > tx.now:
+        run.due = run.ends  # A claim has moved it.
+    tx.save(run)
+    return ops.Snapshot(tx.summary(run), logs)
+
+
+def renew(tx: Transaction, op: ops.Renew) -> int:
+    if (run := tx.load(op.key)) is None:
+        return LOST
+    if op.board is not None:
+        helper = run.helpers.get(op.token)
+        if helper is None or helper.seq < op.seq:
+            return LOST
+        helper.ends = tx.now + op.ttl
+        tx.save(run)
+        return OK if run.boards[op.board].open else CLOSED
+    if run.token != op.token or run.ends == 0 or run.seq < op.seq:
+        return LOST
+    run.due = run.ends = tx.now + op.ttl
+    tx.save(run)
+    return run.mail
+
+
+def read(tx: Transaction, op: ops.Read) -> ops.Snapshot | None:
+    if (run := tx.load(op.key)) is None:
+        return None
+    if op.watcher and op.watcher not in run.watchers:
+        run.watchers.append(op.watcher)
+        tx.save(run)
+    return ops.Snapshot(tx.summary(run), [tx.read(run, name, first) for name, first in op.logs])
+
+
+def post(tx: Transaction, op: ops.Post) -> ops.Posted | None:
+    if (run := tx.load(op.key)) is None:
+        return None
+    sender = tx.one("SELECT sender FROM slots WHERE run = ? AND slot = ?", run.number, op.slot)
+    if sender is not None:
+        leased = run.token == op.token and run.ends > 0
+        return ops.Posted("accepted" if sender == op.sender else "taken", leased)
+    if op.statuses is not None and run.status not in op.statuses:
+        return ops.Posted("refused", leased=False)
+    if op.before is not None and tx.now >= op.before:
+        return ops.Posted("late", leased=False)
+    tx.all("INSERT INTO slots VALUES (?, ?, ?)", run.number, op.slot, op.sender)
+    tx.deliver(run, op.message)
+    if op.restatus and run.status == op.restatus[0]:
+        run.status = op.restatus[1]
+    leased = op.token is not None and tx.acquire(run, op.token, op.ttl or 0)
+    if op.wake and not leased:
+        _announce_mail(tx, run)
+    tx.save(run)
+    return ops.Posted("accepted", leased)
+
+
+def nudge(tx: Transaction, op: ops.Nudge) -> int:
+    if (run := tx.load(op.key)) is None:
+        return LOST
+    if run.ends > 0:
+        run.nudged = op.statuses  # The owner may be letting go this moment.
+        tx.tell_owner(run, f"wake {run.id}\n{op.topic}")
+    elif run.status in op.statuses:
+        tx.make_due(run)
+    tx.save(run)
+    return OK
+
+
+def unkeep(tx: Transaction, op: ops.Unkeep) -> int:
+    if (run := tx.load(op.key)) and run.kept:
+        run.kept = False
+        if run.ends == 0:
+            tx.expire(run)
+        tx.save(run)
+    return OK
+
+
+def _owned(tx: Transaction, op: ops.Offer | ops.Close) -> Run | None:
+    run = tx.load(op.key)
+    return run if run and run.token == op.token and run.ends > 0 else None
+
+
+def offer(tx: Transaction, op: ops.Offer) -> int:
+    if (run := _owned(tx, op)) is None:
+        return LOST
+    board = run.boards.setdefault(op.board, Board(op.total))
+    board.open = True
+    if board.wanted:
+        tx.call_workers(run, tx.now)
+    tx.save(run)
+    return OK
+
+
+def join(tx: Transaction, op: ops.Join) -> int:
+    run = tx.load(op.key)
+    if run is None or op.board not in run.boards:
+        return LOST
+    if op.token not in run.helpers:
+        if not run.boards[op.board].wanted:
+            return LOST
+        run.helpers[op.token] = Helper(op.board, tx.now + op.ttl)
+        tx.save(run)
+    return run.epoch
+
+
+def draw(tx: Transaction, op: ops.Draw) -> int:
+    run = tx.load(op.key)
+    if run is None or op.board not in run.boards or op.token not in (run.token, *run.helpers):
+        return NEVER
+    board = run.boards[op.board]
+    nth, number = board.draws.get(op.token, (0, NEVER))
+    if nth >= op.nth:
+        return number if nth == op.nth else NEVER
+    if not board.wanted:
+        return NEVER
+    board.draws[op.token] = (op.nth, board.next)
+    board.next += 1
+    tx.save(run)
+    return board.next - 1
+
+
+def close(tx: Transaction, op: ops.Close) -> int:
+    if (run := _owned(tx, op)) is None:
+        return LOST
+    for name, board in run.boards.items():
+        board.open = board.open and op.board not in (None, name)
+    ends = {t: helper.ends for t, helper in run.helpers.items() if op.board in (None, helper.board)}
+    for token in [token for token, end in ends.items() if end <= tx.now]:
+        del run.helpers[token], ends[token]
+    tx.save(run)
+    return min(ends.values(), default=0)

@@ -1,0 +1,92 @@
+CREATE TABLE IF NOT EXISTS runs (
+    number INTEGER PRIMARY KEY,
+    namespace TEXT NOT NULL,
+    id TEXT NOT NULL,
+    reactor TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    status TEXT NOT NULL,
+    position TEXT NOT NULL,  -- the creation time in 13 digits, then the id
+    attention INTEGER NOT NULL,
+    due INTEGER,             -- the agenda
+    expires INTEGER,
+    helping INTEGER NOT NULL,
+    state BLOB NOT NULL,     -- the lease and the rest of the summary
+    UNIQUE (namespace, id)
+);
+CREATE INDEX IF NOT EXISTS runs_listed ON runs (namespace, status, reactor, position);
+CREATE INDEX IF NOT EXISTS runs_attention ON runs (namespace, reactor, position) WHERE attention;
+CREATE INDEX IF NOT EXISTS runs_due ON runs (namespace, queue, due) WHERE due IS NOT NULL;
+CREATE INDEX IF NOT EXISTS runs_expiring ON runs (namespace, expires) WHERE expires IS NOT NULL;
+CREATE INDEX IF NOT EXISTS runs_helping ON runs (namespace, queue) WHERE helping;
+
+-- How many runs each reactor has in each status, so that counting and listing need no scan.
+CREATE TABLE IF NOT EXISTS tallies (
+    namespace TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reactor TEXT NOT NULL,
+    runs INTEGER NOT NULL,
+    PRIMARY KEY (namespace, status, reactor)
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS chunks (
+    run INTEGER NOT NULL,
+    log TEXT NOT NULL,
+    n INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (run, log, n)
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS slots (
+    run INTEGER NOT NULL,
+    slot TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    PRIMARY KEY (run, slot)
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS names (
+    namespace TEXT NOT NULL,
+    name TEXT NOT NULL,
+    run TEXT NOT NULL,
+    expires INTEGER,
+    PRIMARY KEY (namespace, name)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS names_expiring ON names (namespace, expires) WHERE expires IS NOT NULL;
+
+CREATE TABLE IF NOT EXISTS gates (
+    number INTEGER PRIMARY KEY,
+    namespace TEXT NOT NULL,
+    name TEXT NOT NULL,
+    due INTEGER NOT NULL,
+    state BLOB NOT NULL,
+    UNIQUE (namespace, name)
+);
+CREATE INDEX IF NOT EXISTS gates_due ON gates (namespace, due);
+
+CREATE TABLE IF NOT EXISTS entries (
+    gate INTEGER NOT NULL,
+    holder TEXT NOT NULL,
+    granted INTEGER NOT NULL,
+    place INTEGER NOT NULL,  -- a holder's expiry, or a waiter's ticket
+    state BLOB NOT NULL,
+    PRIMARY KEY (gate, holder)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS entries_in_order ON entries (gate, granted, place);
+
+CREATE TABLE IF NOT EXISTS charges (
+    gate INTEGER NOT NULL,
+    charge TEXT NOT NULL,
+    run TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (gate, charge)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS charges_in_order ON charges (gate, at);
+
+-- Hints for other processes, which poll this table. Rows are kept for a few seconds.
+CREATE TABLE IF NOT EXISTS hints (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    namespace TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    text TEXT NOT NULL,
+    at INTEGER NOT NULL
+);
