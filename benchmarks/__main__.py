@@ -44,7 +44,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--time-limit",
         type=int,
-        default=40,
+        default=45,
         metavar="SECONDS",
         help="when to give up on one system's C or D; default: %(default)s",
     )

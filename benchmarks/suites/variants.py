@@ -1,0 +1,157 @@
+"""Workloads A to D done in other ways, and under other conditions, all on Redis."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from statistics import median
+from time import perf_counter
+
+from redis.asyncio import Redis
+
+from asyncreactor import Runtime
+from benchmarks import sagas
+from benchmarks.comparisons import against_baseline
+from benchmarks.contenders import ours
+from benchmarks.contenders.roster import BASELINE, OURS
+from benchmarks.harness import servers
+from benchmarks.harness.children import Child, child
+from benchmarks.harness.contest import contest
+from benchmarks.harness.network import relayed_redis
+from benchmarks.options import Options
+from benchmarks.results import Section
+from benchmarks.work import IN_FLIGHT, Result, check_map, expect, tally
+from benchmarks.workloads import throughput, time_rollback
+
+LEASE_TTL = 1.0
+
+
+def check_covered(tallies: Sequence[Sequence[int]], *, repeats: bool) -> int:
+    """See that the processes between them applied every element; return how many repeats."""
+    totals = [sum(counts) for counts in zip(*tallies, strict=True)]
+    expect("elements never applied", totals.count(0), 0)
+    repeated = sum(totals) - len(totals)
+    if not repeats:
+        expect("elements applied twice", repeated, 0)
+    return repeated
+
+
+@asynccontextmanager
+async def fleet() -> AsyncIterator[list[Child]]:
+    with servers.redis() as url:
+        async with (
+            child("worker", url=url) as first,
+            child("worker", url=url) as second,
+            Runtime(url),
+        ):
+            await first.receive()
+            await second.receive()
+            yield [first, second]
+
+
+async def through_workers(options: Options, section: Section) -> None:
+    async def saga(state: Result) -> Result:
+        run = await ours.saga.start(state)
+        return (await run.result(timeout=60)).unwrap()
+
+    elements = options.sizes.elements
+    rates, times, shares = [], [], []
+    async with fleet() as workers:
+        for _ in range(options.rounds(3)):
+            rates.append((await throughput(saga, options.sizes))["B"])
+            tally.reset(elements)
+            for worker in workers:
+                await worker.ask({"reset": elements})
+            began = perf_counter()
+            outcome = await sagas.distributed.run(list(range(elements)))
+            times.append(perf_counter() - began)
+            check_map(outcome.unwrap(), elements)
+            elsewhere = [await worker.ask("applied") for worker in workers]
+            check_covered([tally.applied, *elsewhere], repeats=False)
+            shares.append(100 * sum(map(sum, elsewhere)) / elements)
+    section.add("B through two workers, from start to result", rates, "sagas/s")
+    section.add("C distributed over the caller and two workers", times, "s")
+    section.add("C distributed: elements that the workers ran", shares, "%")
+
+
+async def with_undo_all(options: Options, section: Section) -> None:
+    async def at_once(items: list[int]) -> None:
+        ours.check_rolled_back(await sagas.undone_at_once.run(items))
+
+    bulk, singly = [], []
+    with servers.redis() as url:
+        async with ours.connect(url) as system:
+            for _ in range(options.rounds(3)):
+                bulk.append(await time_rollback(at_once, options.sizes.elements))
+                singly.append(await time_rollback(system.fan_out_and_fail, options.sizes.elements))
+    section.add("D with undo_all", bulk, "s")
+    section.add("D with an undo for each element", singly, "s")
+
+
+async def recovering(options: Options, section: Section) -> None:
+    elements = options.sizes.elements
+    times: list[float] = []
+    repeats: list[float] = []
+    with servers.redis() as url:
+        for number in range(options.rounds(3)):
+            job = {"run_id": f"doomed-{number}", "elements": elements, "lease_ttl": LEASE_TTL}
+            async with child("doomed", url=url, **job) as doomed:
+                before_death = await doomed.receive()
+            await asyncio.sleep(LEASE_TTL + 0.1)
+            tally.reset(elements)
+            async with Runtime(url, reactors=[ours.fan_out]) as runtime:
+                began = perf_counter()
+                outcome = await runtime.get(f"doomed-{number}").recover()
+                times.append(perf_counter() - began)
+            check_map(outcome.unwrap(), elements)
+            repeats.append(check_covered([before_death, tally.applied], repeats=True))
+    section.add("C killed half-way: recovery, once the lease has lapsed", times, "s")
+    section.add("C killed half-way: elements run again", repeats, "", ("at most", IN_FLIGHT))
+
+
+async def with_slow_steps(options: Options, section: Section) -> None:
+    pair = [
+        replace(c, name=f"{c.name}, 10 ms steps", persists="", workloads="ABC", step_seconds=0.01)
+        for c in (OURS, BASELINE)
+    ]
+    mine, baseline = await contest(section, pair, options, rounds=2)
+    against_baseline(section, mine, baseline, {}, " with 10 ms steps")
+
+
+async def ping_milliseconds(url: str) -> float:
+    times = []
+    async with Redis.from_url(url) as redis:
+        for _ in range(100):
+            began = perf_counter()
+            await redis.ping()
+            times.append((perf_counter() - began) * 1000)
+    return median(times)
+
+
+async def with_network_delay(options: Options, section: Section) -> None:
+    async with relayed_redis(delay=0.001) as redis:
+        added = await ping_milliseconds(redis.url) - await ping_milliseconds(redis.direct_url)
+        store = partial(nullcontext, redis.url)
+        pair = [
+            replace(c, name=f"{c.name}, 1 ms away", persists="", workloads="ABC", store=store)
+            for c in (OURS, BASELINE)
+        ]
+        mine, baseline = await contest(section, pair, options, rounds=2)
+    against_baseline(section, mine, baseline, {}, " with 1 ms of network delay")
+    section.add("Delay that the 1 ms relay really added to a PING", added, "ms")
+
+
+async def run(options: Options, section: Section) -> None:
+    for variant in (
+        through_workers,
+        with_undo_all,
+        recovering,
+        with_slow_steps,
+        with_network_delay,
+    ):
+        await variant(options, section)
+    section.notes.append(
+        "The caller, the workers, Redis and the relay share this machine's cores. The relay spends "
+        "time on each request, which weighs more on the baseline, as it sends more of them."
+    )
