@@ -1,0 +1,93 @@
+"""One owner at a time: a live one keeps its run, and one that was replaced does nothing more."""
+
+import asyncio
+import signal
+import threading
+
+from asyncreactor import Cancelled, Success, reactor, step
+from tests.aborts.caller import build
+from tests.aborts.helpers import chain, launch, still_waiting
+from tests.support.ledger import Hold
+from tests.support.waiting import eventually
+
+
+async def test_a_step_longer_than_the_lease_is_not_taken_over(open_runtime, ledger):
+    hold = Hold()
+    saga = chain(*ledger.steps("a b", b=hold))
+    async with open_runtime(lease_ttl=1.5) as first, open_runtime(lease_ttl=1.5) as second:
+        owner = launch(saga, runtime=first)
+        await hold.reached()
+        rival = launch(saga, runtime=second)
+        assert await still_waiting(rival, 3)
+        hold.release()
+        assert (await owner).value == (await rival).value == "a"
+
+    assert ledger.events == ["run a", "run b"]
+
+
+async def test_an_owner_whose_loop_stalled_is_fenced_out(start_caller, open_runtime, effects):
+    child = await start_caller("--lease-ttl=1.5", "--stuck-in=loop")
+    await effects.saw("run b")
+
+    async with open_runtime(reactors=[build(effects)]) as runtime:
+        run = runtime.get("run-1")
+        assert isinstance(await run.undo(), Cancelled)
+        effects.record("unblock")
+        assert await child.wait() == 0
+        assert await run.status() == "cancelled"
+
+    assert effects.events_of(child.pid) == ["run a", "run b"]
+    assert "the caller got LeaseLost" in child.output
+    assert "stall" in child.output
+
+
+async def test_a_frozen_owner_cancels_its_steps_when_it_wakes(start_caller, open_runtime, effects):
+    child = await start_caller("--lease-ttl=1.5")
+    await effects.saw("run b")
+    child.signal(signal.SIGSTOP)
+
+    hold = Hold()
+    async with open_runtime(reactors=[build(effects, b=hold)]) as runtime:
+        successor = asyncio.create_task(runtime.get("run-1").recover())
+        await hold.reached()
+        child.signal(signal.SIGCONT)
+        assert await child.wait() == 0  # Its step would never have ended by itself.
+        assert await runtime.get("run-1").status() == "running"
+        hold.release()
+        assert isinstance(await successor, Success)
+
+    assert effects.events_of(child.pid) == ["run a", "run b"]
+    assert "the caller got LeaseLost" in child.output
+
+
+async def test_a_full_thread_pool_starves_nothing_else(open_runtime, ledger):
+    proceed, entered = threading.Event(), []
+
+    @step
+    def block(item: int) -> None:
+        entered.append(item)
+        proceed.wait(60)
+
+    @reactor
+    def crowd(items: list[int]):
+        block.map(items, concurrency=200)
+
+    async with open_runtime(lease_ttl=1.5) as runtime, open_runtime() as other:
+        try:
+            owner = launch(crowd, list(range(200)), runtime=runtime)
+            await eventually(lambda: len(entered) >= 4)
+            hogs = [asyncio.create_task(asyncio.to_thread(proceed.wait, 60)) for _ in range(50)]
+            rival = launch(crowd, list(range(200)), runtime=other)
+            assert await still_waiting(rival, 2)
+
+            async with asyncio.timeout(10):
+                quick = launch(chain(ledger.step("a")), id="quick", runtime=runtime)
+                assert isinstance(await quick, Success)
+            request = asyncio.create_task(other.get("run-1").cancel())
+            assert await still_waiting(owner, 0.7)
+        finally:
+            proceed.set()
+        await asyncio.gather(request, *hogs)
+        assert (await owner).status == (await rival).status == "cancelled"
+
+    assert len(entered) == len(set(entered))

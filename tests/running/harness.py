@@ -1,0 +1,103 @@
+"""Ways to run one saga: nested at several depths, or cut off and taken up by another runtime."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+import pytest
+
+from asyncreactor import reactor, step
+
+RUN_ID = "run-1"
+
+
+@dataclass(frozen=True)
+class Depth:
+    """Where a reactor without inputs is placed, so one test covers every kind of scope."""
+
+    name: str
+    prefix: str
+
+    def wrap(self, flow):
+        if self.name == "top":
+            return flow
+
+        @reactor
+        def element(item):
+            return flow.options(name="kid")()
+
+        @reactor
+        def outer():
+            if self.name == "child":
+                return flow.options(name="kid")()
+            return element.options(name="each").map([0])[0]
+
+        return outer
+
+    def events(self, ledger):
+        """The events since the last call, as they would read at the top."""
+        return [event.replace("[0]", "", self.name == "element") for event in ledger.drain()]
+
+    def top_node(self, name):
+        return {"top": name, "child": "kid", "element": "each"}[self.name]
+
+
+DEPTHS = [Depth("top", ""), Depth("child", "kid."), Depth("element", "each[0].kid.")]
+at_every_depth = pytest.mark.parametrize("depth", DEPTHS, ids=lambda depth: depth.name)
+
+
+def chain(*nodes, **options):
+    """A reactor that runs these steps or reactors one after the other."""
+
+    def body():
+        previous = []
+        for node in nodes:
+            previous = [node.options(after=previous)()]
+        return previous[0]
+
+    return reactor(**{"name": "chain"} | options)(body)
+
+
+def launch(flow, *args, runtime=None, id=RUN_ID):
+    return asyncio.create_task(flow.using(id=id, runtime=runtime).run(*args))
+
+
+async def cancel(task):
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+async def reach(hold, task, arrivals=1):
+    """Wait for arrivals at `hold`, and fail at once if the run ends without them."""
+    while hold.arrivals < arrivals:
+        assert not task.done(), f"the run ended first: {task.result()}"
+        await asyncio.wait([task], timeout=0.002)
+
+
+async def cut_off(open_runtime, flow, *args, at, arrivals=1):
+    """Run `flow` in a runtime of its own, abort it at the hold `at`, then release that hold."""
+    async with open_runtime() as first:
+        task = launch(flow, *args, runtime=first)
+        await reach(at, task, arrivals)
+        await cancel(task)
+    at.release()
+
+
+@contextlib.asynccontextmanager
+async def elsewhere(open_runtime, *flows):
+    """The run, as a new runtime that shares only the store sees it."""
+    async with open_runtime(reactors=flows) as second:
+        yield second.get(RUN_ID)
+
+
+@step
+async def _tick() -> None: ...
+
+
+_bystander = chain(*(_tick.options(name=f"tick{n}") for n in range(4)), name="bystander")
+
+
+async def let_it_run():
+    """Give every run of the open runtime several commits' time to do what it should not."""
+    (await _bystander.run()).unwrap()
