@@ -5,11 +5,13 @@ from cyclopts import App
 from asyncreactor import ReactorError
 from asyncreactor.cli._terminal import CommandError, exit_with
 from asyncreactor.cli.demo import demo
+from asyncreactor.cli.worker import worker
 
 __all__ = ["main"]
 
 app = App(name="asyncreactor", help="Durable sagas for asyncio.")
 app.command(demo)
+app.command(worker)
 
 
 def main() -> None:
