@@ -7,12 +7,12 @@ def make_store(url: str, namespace: str) -> Store:
     """The store that `url` names, not yet opened."""
     scheme = url.partition("://")[0].lower()
     if scheme in ("sqlite", "memory"):
-        from asyncreactor.stores.sqlite.store import SqliteStore  # noqa: PLC0415
+        from asyncreactor.stores.sqlite.store import SqliteStore
 
         return SqliteStore(url, namespace)
     if scheme == "unix" or scheme.partition("+")[0] in ("redis", "rediss"):
         # Importing redis-py takes a while, and an embedded runtime has no use for it.
-        from asyncreactor.stores.redis.store import RedisStore  # noqa: PLC0415
+        from asyncreactor.stores.redis.store import RedisStore
 
         return RedisStore(url, namespace)
     raise ValueError(

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import msgspec
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from asyncreactor.stores.ops import Blob, Op
+from asyncreactor.stores.ops import Blob, Op, Scan
 from asyncreactor.stores.protocol import Damaged
 
 _FILES = ("prelude", "runs", "commit", "leases", "inbox", "boards", "gates", "upkeep", "dispatch")
@@ -20,6 +19,13 @@ DIGEST = hashlib.sha1(SOURCE, usedforsecurity=False).hexdigest().encode()
 
 _FIRST_BLOB = 4
 _decode = msgspec.msgpack.Decoder().decode
+_split = msgspec.msgpack.Decoder(tuple[int, list[msgspec.Raw]]).decode
+
+#: The operations of one call of the script, each with its partition's prefix.
+Call = list[tuple[str, Op[Any]]]
+
+#: What `request` raises for a lone surrogate, or a number past 64 bits.
+UNSENDABLE = (UnicodeEncodeError, OverflowError)
 
 
 @cache
@@ -37,9 +43,7 @@ def hash_tags(partitions: int) -> list[str]:
     return [tags[band] for band in range(partitions)]
 
 
-def request(
-    routed: Sequence[tuple[str, Op[Any]]], channels: bytes, *, waits: bool, load: bool
-) -> bytes:
+def request(call: Call, channels: str, *, waits: bool) -> bytes:
     """One call of the script, in the Redis protocol."""
     blobs: list[bytes] = []
 
@@ -47,14 +51,21 @@ def request(
         blobs.append(blob)
         return len(blobs) - 1 + _FIRST_BLOB
 
-    message = msgspec.msgpack.encode(routed, enc_hook=set_aside)
-    # The script works out its keys. These two never exist; they route it, and since they are two,
-    # a slot that is being migrated refuses it instead of showing it only some of the keys.
-    anchor = routed[0][0].encode()
-    call = (b"EVAL", SOURCE) if load else (b"EVALSHA", DIGEST)
-    return command(
-        *call, b"2", anchor + b"a", anchor + b"b", message, channels, b"%d" % waits, *blobs
-    )
+    message = msgspec.msgpack.encode(call, enc_hook=set_aside)
+    # The script works out its keys. These two never exist; they route it, and a slot that is
+    # being migrated redirects a call whose keys it lacks, instead of showing it only some runs.
+    anchor = call[0][0].encode()
+    keys = (b"2", anchor + b"a", anchor + b"b")
+    return command(b"EVALSHA", DIGEST, *keys, message, channels.encode(), b"%d" % waits, *blobs)
+
+
+def fault(op: Op[Any]) -> Damaged | None:
+    """Why an operation cannot be sent, if it cannot."""
+    try:
+        request([("", op)], "", waits=False)
+    except UNSENDABLE as error:
+        return Damaged(f"{type(error).__name__}: {error}")
+    return None
 
 
 def command(*words: bytes) -> bytes:
@@ -64,20 +75,33 @@ def command(*words: bytes) -> bytes:
     return b"".join(parts)
 
 
-def replies(routed: Sequence[tuple[str, Op[Any]]], response: list[bytes]) -> tuple[int, list[Any]]:
+def replies(call: Call, response: list[bytes]) -> tuple[int, list[Any]]:
     def fetch(_: type, at: int) -> Blob:
         return Blob(response[at])
 
-    now, wrapped = _decode(response[0])
+    try:
+        now, wrapped = _decode(response[0])
+    except UnicodeDecodeError:
+        now, parts = _split(response[0])
+        wrapped = [_salvage(part) for part in parts]
     found: list[Any] = []
-    for (_, op), reply in zip(routed, wrapped, strict=True):
+    for (_, op), reply in zip(call, wrapped, strict=True):
         if len(reply) != 1:
             found.append(Damaged(reply[1]) if reply else None)
-        elif op.reply is int:
+        elif op.reply is int and type(reply[0]) is int:
             found.append(reply[0])
+        elif type(op) is Scan:
+            found.append(sorted(reply[0], reverse=True)[: op.limit])
         else:
             try:
                 found.append(msgspec.convert(reply[0], op.reply, dec_hook=fetch))
             except msgspec.ValidationError as error:
                 found.append(Damaged(str(error)))
     return now, found
+
+
+def _salvage(reply: msgspec.Raw) -> Any:
+    try:
+        return _decode(reply)
+    except UnicodeDecodeError as error:
+        return False, str(error)

@@ -1,75 +1,67 @@
 """Sends operations to Redis."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
 from zlib import crc32
 
 from redis.asyncio.connection import AbstractConnection
-from redis.exceptions import NoScriptError, RedisClusterException, RedisError, ResponseError
+from redis.exceptions import NoScriptError, ResponseError
 
 from asyncreactor.stores.ops import Op
 from asyncreactor.stores.protocol import WORK, Lane, Unreachable, redact
 from asyncreactor.stores.redis import script
-from asyncreactor.stores.redis.topology import topology
+from asyncreactor.stores.redis.script import Call
+from asyncreactor.stores.redis.subscription import subscribe
+from asyncreactor.stores.redis.topology import TROUBLE, Node, topology
+from asyncreactor.stores.redis.url import parse
 
-_TROUBLE = (RedisError, RedisClusterException, OSError, TimeoutError)
-_OWN_OPTIONS = {"partitions": 16, "wait_replicas": 0}
-_MOST_PARTITIONS = 1024
 _PATIENCE = 5.0
-_PING_EVERY = 10.0
 _SETTINGS = ("appendonly", "appendfsync", "save", "maxmemory", "maxmemory-policy")
+#: A brace in a namespace would be taken for the hash tag.
+_ESCAPES = str.maketrans({"%": "%25", "{": "%7B", "}": "%7D"})
 
-_Call = list[tuple[str, Op[Any]]]
+_Answer = tuple[int | None, list[Any]]
 
 
 class RedisStore:
     def __init__(self, url: str, namespace: str) -> None:
+        settings = parse(url)
+        self.partitions = settings.partitions
         self._shown = redact(url)
-        base, _, query = url.partition("?")
-        options = dict(parse_qsl(query))
-        own = {name: options.pop(name, str(value)) for name, value in _OWN_OPTIONS.items()}
-        if not all(map(str.isdecimal, own.values())) or not (
-            0 < int(own["partitions"]) <= _MOST_PARTITIONS
-        ):
-            raise ValueError(
-                f"{self._shown!r}: partitions= is a number from 1 to {_MOST_PARTITIONS}, and "
-                "wait_replicas= a number of replicas"
-            )
-        self.partitions, self._replicas = int(own["partitions"]), int(own["wait_replicas"])
-        try:
-            self._topology = topology(f"{base}?{urlencode(options)}")
-        except TypeError as error:
-            raise ValueError(f"{self._shown!r} has an unknown option: {error}") from None
-        self._namespace = namespace
-        self._channels = f"{namespace}:hints:".encode()
-        self._connections: dict[tuple[str, str], AbstractConnection] = {}
+        self._replicas = settings.wait_replicas
+        self._topology = topology(settings)
+        self._namespace = namespace.translate(_ESCAPES)
+        self._channels = f"{self._namespace}:hints:"
+        self._connections: dict[tuple[Lane, Node], AbstractConnection] = {}
+        #: One for each partition, while the store is open.
         self._prefixes: list[str] = []
         self._lost_track = False
-        self._refreshing = asyncio.Lock()
 
     async def open(self) -> int:
         try:
             async with asyncio.timeout(_PATIENCE):
                 await self._topology.refresh()
                 self.partitions = await self._agree_on_partitions()
-                self._tags = script.hash_tags(self.partitions)
-                self._prefixes = [f"{self._namespace}:{{{tag}}}:" for tag in self._tags]
-                await self._ask(self._prefixes[0], "SCRIPT", "LOAD", script.SOURCE)
-                seconds, micros = await self._ask(self._prefixes[0], "TIME")
-        except _TROUBLE as error:
-            raise self._unreachable(error) from None
-        except TypeError as error:
-            raise ValueError(f"{self._shown!r} has an unknown option: {error}") from None
+                tags = script.hash_tags(self.partitions)
+                prefixes = [f"{self._namespace}:{{{tag}}}:" for tag in tags]
+                await self._ask(prefixes[0], "SCRIPT", "LOAD", script.SOURCE)
+                seconds, micros = await self._ask(prefixes[0], "TIME")
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, TROUBLE):
+                raise self._unreachable(error) from None
+            raise
+        self._prefixes = prefixes
         return int(seconds) * 1000 + int(micros) // 1000
 
     async def _agree_on_partitions(self) -> int:
         key = f"{self._namespace}:{{namespace}}:partitions"
-        recorded = await self._ask(key, "SET", key, self.partitions, "NX", "GET")
+        # Reading comes first so that a server that is full can still be opened and looked at.
+        recorded = await self._ask(key, "GET", key)
+        recorded = recorded or await self._ask(key, "SET", key, self.partitions, "NX", "GET")
         return int(recorded or self.partitions)
 
     async def _ask(self, key: str, *words: Any) -> Any:
@@ -83,163 +75,172 @@ class RedisStore:
             await connection.disconnect(nowait=True)
 
     async def close(self) -> None:
+        self._prefixes = []
         while self._connections:
             await self._connections.popitem()[1].disconnect(nowait=True)
         await self._topology.close()
 
-    def _unreachable(self, error: BaseException) -> Unreachable:
-        return Unreachable(f"{self._shown}: {str(error) or 'no answer in time'}")
+    def _unreachable(self, problem: object) -> Unreachable:
+        return Unreachable(f"{self._shown}: {str(problem) or 'no answer in time'}")
 
-    async def execute(
-        self, ops: Sequence[Op[Any]], lane: Lane, timeout: float
-    ) -> tuple[int | None, list[Any]]:
+    async def execute(self, ops: Sequence[Op[Any]], lane: Lane, timeout: float) -> _Answer:
+        deadline = asyncio.get_running_loop().time() + timeout
         if self._lost_track:
-            with suppress(*_TROUBLE):
-                async with asyncio.timeout(timeout):
-                    await self._refresh()
+            self._lost_track = False
+            with suppress(*TROUBLE):
+                async with asyncio.timeout(timeout / 2):
+                    await self._topology.refresh()
         prefixes, count = self._prefixes, self.partitions
-        routed = [
-            (prefixes[crc32(op.key.encode()) % count if type(op.key) is str else op.key], op)  # type: ignore[index]
-            for op in ops
-        ]
-        if not self._topology.sharded:
-            return await self._send(lane, self._topology.node_of(""), [routed], timeout)
-        places: dict[str, list[int]] = defaultdict(list)
-        for at, (prefix, _) in enumerate(routed):
-            places[prefix].append(at)
-        by_node: dict[str, list[list[int]]] = defaultdict(list)
-        for prefix, group in places.items():
-            by_node[self._topology.node_of(prefix)].append(group)
-        answers = await asyncio.gather(
-            *(
-                self._send(lane, node, [[routed[at] for at in group] for group in groups], timeout)
-                for node, groups in by_node.items()
-            )
-        )
-        order = [at for groups in by_node.values() for group in groups for at in group]
-        replies = dict(zip(order, (r for _, found in answers for r in found), strict=True))
-        now = min((now for now, _ in answers if now is not None), default=None)
-        return now, [replies[at] for at in range(len(ops))]
-
-    async def _send(
-        self, lane: Lane, node: str, calls: list[_Call], timeout: float
-    ) -> tuple[int | None, list[Any]]:
-        connection = self._connections.get((lane, node))
+        if not (prefixes and ops):
+            return None, [self._unreachable("the store is closed")] * len(ops)
         try:
-            if connection is None:
-                connection = self._connections[lane, node] = self._topology.connection(node)
-            async with asyncio.timeout(timeout):
-                try:
-                    return await self._exchange(connection, lane, calls, timeout, load=False)
-                except NoScriptError:
-                    # The server is new, or was flushed. It may have lost the partition count too.
-                    await connection.disconnect(nowait=True)
-                    await self._agree_on_partitions()
-                    return await self._exchange(connection, lane, calls, timeout, load=True)
-        except BaseException as error:
-            if connection is not None:
-                await connection.disconnect(nowait=True)  # Replies may still be on their way.
-            if not isinstance(error, (*_TROUBLE, KeyError)):
+            call: Call = [
+                (
+                    prefixes[
+                        key if isinstance(key := op.key, int) else crc32(key.encode()) % count
+                    ],
+                    op,
+                )
+                for op in ops
+            ]
+            if self._topology.sharded:
+                return await self._scatter(call, lane, deadline)
+            return await self._send(self._topology.node_of(""), [call], lane, deadline)
+        except script.UNSENDABLE:
+            faults = [script.fault(op) for op in ops]
+            if not any(faults):
                 raise
-            self._lost_track = True
-            return None, [self._unreachable(error)] * sum(map(len, calls))
+        sound = [op for op, fault in zip(ops, faults, strict=True) if not fault]
+        now, replies = await self.execute(sound, lane, timeout)
+        rest = iter(replies)
+        return now, [fault or next(rest) for fault in faults]
 
-    async def _exchange(
-        self,
-        connection: AbstractConnection,
-        lane: Lane,
-        calls: list[_Call],
-        timeout: float,
-        *,
-        load: bool,
-    ) -> tuple[int, list[Any]]:
+    async def _scatter(self, call: Call, lane: Lane, deadline: float) -> _Answer:
+        """One call for each partition, pipelined to each shard, and all shards at once."""
+        places: dict[Node, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for at, (prefix, _) in enumerate(call):
+            places[self._topology.node_of(prefix)][prefix].append(at)
+        sends = [
+            self._send(
+                node, [[call[at] for at in group] for group in groups.values()], lane, deadline
+            )
+            for node, groups in places.items()
+        ]
+        if len(sends) == 1:
+            answers: Sequence[_Answer | BaseException] = [await sends[0]]
+        else:
+            answers = await asyncio.gather(*sends, return_exceptions=True)
+        times, replies = [], [None] * len(call)
+        for groups, answer in zip(places.values(), answers, strict=True):
+            if isinstance(answer, BaseException):
+                raise answer
+            times.append(answer[0])
+            order = (at for group in groups.values() for at in group)
+            for at, reply in zip(order, answer[1], strict=True):
+                replies[at] = reply
+        return min(filter(None, times), default=None), replies
+
+    async def _send(self, node: Node, calls: list[Call], lane: Lane, deadline: float) -> _Answer:
         waits = self._replicas > 0 and lane != "read"
-        requests = [script.request(call, self._channels, waits=waits, load=load) for call in calls]
-        if waits:
-            patience = b"%d" % max(1, timeout * 800)
-            requests.append(script.command(b"WAIT", b"%d" % self._replicas, patience))
-        if not connection.is_connected:
-            await connection.connect()
-        await connection.send_packed_command(requests, check_health=False)
-        now, replies = 0, []
-        for call in calls:
-            now, found = script.replies(call, await connection.read_response())
-            replies += found
-        if waits and (confirmed := await connection.read_response()) < self._replicas:
-            raise ResponseError(f"only {confirmed} of {self._replicas} replicas confirmed a write")
+        requests = [script.request(call, self._channels, waits=waits) for call in calls]
+        connection = self._connections.get((lane, node))
+        if connection is None:
+            connection = self._connections[lane, node] = self._topology.connection(node)
+        try:
+            async with asyncio.timeout_at(deadline):
+                responses = await _exchange(connection, requests)
+                if any(isinstance(response, NoScriptError) for response in responses):
+                    responses = await self._start_over(connection, requests)
+                if waits:
+                    await self._wait_for_replicas(connection, deadline)
+        except BaseException as error:
+            await connection.disconnect(nowait=True)  # Replies may still be on their way.
+            if not isinstance(error, TROUBLE):
+                raise
+            responses = [error] * len(calls)
+        now, replies = None, []
+        for call, response in zip(calls, responses, strict=True):
+            if isinstance(response, BaseException):
+                # A redirection is among these. The caller repeats the operation in any case.
+                self._lost_track = True
+                replies += [self._unreachable(response)] * len(call)
+            else:
+                now, found = script.replies(call, response)
+                replies += found
         return now, replies
 
-    async def _refresh(self) -> None:
-        async with self._refreshing:
-            await self._topology.refresh()
-            self._lost_track = False
+    async def _start_over(self, connection: AbstractConnection, requests: list[bytes]) -> list[Any]:
+        """The server is new, or was flushed. It may have lost the number of partitions too."""
+        recorded = self.partitions
+        with suppress(*TROUBLE):  # In a Cluster it is on a shard that these calls may not need.
+            async with asyncio.timeout(1):
+                recorded = await self._agree_on_partitions()
+        if recorded != self.partitions:
+            raise ResponseError(
+                f"the namespace was made anew with {recorded} partitions, and this process has "
+                f"{self.partitions}. Restart it."
+            )
+        await connection.send_command("SCRIPT", "LOAD", script.SOURCE)
+        await connection.read_response()
+        return await _exchange(connection, requests)
+
+    async def _wait_for_replicas(self, connection: AbstractConnection, deadline: float) -> None:
+        patience = 0.8 * (deadline - asyncio.get_running_loop().time())
+        await connection.send_command("WAIT", self._replicas, max(1, int(patience * 1000)))
+        if (confirmed := await connection.read_response()) < self._replicas:
+            raise ResponseError(f"only {confirmed} of {self._replicas} replicas confirmed a write")
 
     async def listen(self, channel: str, deliver: Callable[[str], None]) -> None:
-        connection = None
-        try:
-            async with asyncio.timeout(_PATIENCE):
-                await self._refresh()
-                node = self._topology.node_of(self._prefixes[0])
-                connection = self._topology.connection(node)
-                await connection.connect()
-                await connection.send_command("SUBSCRIBE", self._channels + channel.encode())
-                await connection.read_response(push_request=True)
-            deliver("")
-            await self._relay(connection, node, deliver if channel != WORK else self._work(deliver))
-        except _TROUBLE as error:
-            raise self._unreachable(error) from None
-        finally:
-            if connection is not None:
-                await connection.disconnect(nowait=True)
-
-    def _work(self, deliver: Callable[[str], None]) -> Callable[[str], None]:
-        """The script knows a partition by its tag, and a worker by its number."""
+        numbers = {tag: n for n, tag in enumerate(script.hash_tags(self.partitions))}
 
         def translate(text: str) -> None:
-            due, tag, queue = text.split(" ", 2)
-            deliver(f"{due} {self._tags.index(tag)} {queue}")
+            """The script knows a partition by its tag, and a worker by its number."""
+            match text.split(" ", 2):
+                case [due, tag, queue] if tag in numbers and due.isdecimal():
+                    deliver(f"{due} {numbers[tag]} {queue}")
+                case _:  # Channels are shared by all the databases of a server.
+                    deliver("")
 
-        return translate
+        try:
+            relay = translate if channel == WORK else deliver
+            await subscribe(self._topology, self._any_key(), self._channels + channel, relay)
+        except TROUBLE as error:
+            raise self._unreachable(error) from None
 
-    async def _relay(
-        self, connection: AbstractConnection, node: str, deliver: Callable[[str], None]
-    ) -> None:
-        heard = checked = time.monotonic()
-        pinged = False
-        while node == self._topology.node_of(self._prefixes[0]):
-            message = await connection.read_response(timeout=1, push_request=True)
-            now = time.monotonic()
-            if message is not None:
-                heard, pinged = now, False
-                if message[0] == b"message":
-                    deliver(message[2].decode(errors="replace"))
-            elif now - heard > _PING_EVERY:
-                if pinged:
-                    raise TimeoutError
-                await connection.send_command("PING")
-                heard, pinged = now, True
-            if now - checked >= 1 and not self._topology.sharded:
-                # A primary that Sentinel has replaced goes on accepting writes for some seconds.
-                checked = now
-                with suppress(*_TROUBLE):
-                    await self._refresh()
-        raise ConnectionError("the primary has changed")
+    def _any_key(self) -> str:
+        if not self._prefixes:
+            raise self._unreachable("the store is closed")
+        return self._prefixes[0]
 
     async def diagnose(self) -> dict[str, str]:
         found = {"store": "redis", "partitions": str(self.partitions)}
         found["wait_replicas"] = str(self._replicas)
         try:
             async with asyncio.timeout(_PATIENCE):
-                lines = (await self._ask(self._prefixes[0], "INFO")).decode().splitlines()
+                lines = (await self._ask(self._any_key(), "INFO")).decode().splitlines()
                 info = dict(line.split(":", 1) for line in lines if ":" in line)
                 found["version"] = info.get("valkey_version") or info["redis_version"]
                 found["replicas"] = info.get("connected_slaves", "0")
                 found["appendonly"] = "yes" if info.get("aof_enabled") == "1" else "no"
                 found["maxmemory-policy"] = info.get("maxmemory_policy", "")
                 with suppress(ResponseError):  # Managed services often turn CONFIG off.
-                    words = await self._ask(self._prefixes[0], "CONFIG", "GET", *_SETTINGS)
+                    words = await self._ask(self._any_key(), "CONFIG", "GET", *_SETTINGS)
                     text = [word.decode() for word in words]
                     found |= zip(text[::2], text[1::2], strict=True)
-        except _TROUBLE as error:
+        except TROUBLE as error:
             raise self._unreachable(error) from None
         return found
+
+
+async def _exchange(connection: AbstractConnection, requests: list[bytes]) -> list[Any]:
+    """A response to each request. The server's refusal of one is that one's response."""
+    if not connection.is_connected:
+        await connection.connect()
+    await connection.send_packed_command(requests, check_health=False)
+    responses = []
+    for _ in requests:
+        try:
+            responses.append(await connection.read_response())
+        except ResponseError as error:
+            responses.append(error)
+    return responses

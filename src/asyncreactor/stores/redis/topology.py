@@ -1,19 +1,24 @@
 """Finds the primary that has a key, through redis-py's clients."""
 
+from functools import cache
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from redis.asyncio import ConnectionPool, RedisCluster
+from redis.asyncio import RedisCluster
 from redis.asyncio.cluster import ClusterNode
-from redis.asyncio.connection import AbstractConnection, SSLConnection, parse_url
+from redis.asyncio.connection import AbstractConnection, SSLConnection
 from redis.asyncio.retry import Retry
-from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
+from redis.asyncio.sentinel import Sentinel
 from redis.backoff import NoBackoff
+from redis.crc import key_slot
+from redis.exceptions import RedisClusterException, RedisError
 
-from asyncreactor.stores.protocol import redact
+from asyncreactor.stores.redis.url import Settings
 
-# The store retries by itself and times whole round trips, so redis-py must do neither.
-_DEFAULTS: dict[str, Any] = {"protocol": 2, "socket_timeout": None, "socket_connect_timeout": 5}
+#: All the ways in which a server, or the way to it, can fail.
+TROUBLE = (RedisError, RedisClusterException, OSError)
+
+Node = tuple[str, int]
+
 _DISCOVERY_TIMEOUT = 1.0
 
 
@@ -23,105 +28,85 @@ class Single:
     #: Whether a script may touch only one partition.
     sharded = False
 
-    def __init__(self, url: str) -> None:
-        self._pool = ConnectionPool(**_options(url))
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._primary = settings.seeds[0]
 
     async def refresh(self) -> None:
         """Look for the primaries again."""
 
-    def node_of(self, key: str) -> str:
-        return ""
+    def node_of(self, key: str) -> Node:
+        return self._primary
 
-    def connection(self, node: str) -> AbstractConnection:
-        return self._pool.make_connection()  # type: ignore[no-any-return, no-untyped-call]
+    def connection(self, node: Node) -> AbstractConnection:
+        if not self._settings.kind:
+            return self._settings.connection()
+        return self._settings.connection(host=node[0], port=node[1])
 
     async def close(self) -> None:
         pass
 
+    def _discovery_options(self) -> dict[str, Any]:
+        """For a client that should give up quickly on one node, and ask the next."""
+        return {
+            **{name: value for name, value in self._settings.options.items() if "ssl_" in name},
+            "ssl": self._settings.connection_class is SSLConnection,
+            "protocol": 2,
+            "socket_timeout": _DISCOVERY_TIMEOUT,
+            "socket_connect_timeout": _DISCOVERY_TIMEOUT,
+            "retry": Retry(NoBackoff(), 0),
+        }
+
 
 class Watched(Single):
-    """`redis+sentinel://host:port,host:port/service/db`."""
+    """A primary that sentinels name."""
 
-    def __init__(self, url: str) -> None:
-        hosts, path, options = _split(url, 26379)
-        self._service, _, db = path.partition("/")
-        if not self._service or not (db or "0").isdecimal():
-            raise ValueError(f"{redact(url)!r} needs the service's name: ...:26379/mymaster[/db]")
-        own = {n: options.pop(f"sentinel_{n}", None) for n in ("username", "password")}
-        own |= {name: value for name, value in options.items() if name.startswith("ssl")}
-        own |= dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _DISCOVERY_TIMEOUT)
-        own |= {"protocol": 2, "retry": Retry(NoBackoff(), 0)}
-        self._sentinel: Any = Sentinel(hosts, sentinel_kwargs=own)
-        self._pool = SentinelConnectionPool(  # type: ignore[no-untyped-call]
-            self._service, self._sentinel, **options | {"db": int(db or 0)}
-        )
-        self._primary = ""
+    _sentinel: Any = None
 
     async def refresh(self) -> None:
-        self._primary = "{}:{}".format(*await self._sentinel.discover_master(self._service))
-
-    def node_of(self, key: str) -> str:
-        return self._primary
+        if self._sentinel is None:
+            options = self._discovery_options() | self._settings.sentinel_login
+            self._sentinel = Sentinel(self._settings.seeds, sentinel_kwargs=options)  # type: ignore[no-untyped-call]
+        self._primary = await self._sentinel.discover_master(self._settings.service)
 
     async def close(self) -> None:
-        for client in self._sentinel.sentinels:
+        sentinel, self._sentinel = self._sentinel, None
+        for client in sentinel.sentinels if sentinel else ():
             await client.aclose()
 
 
 class Sharded(Single):
-    """`redis+cluster://host:port,host:port`."""
+    """The primaries of a Cluster."""
 
     sharded = True
 
-    def __init__(self, url: str) -> None:
-        hosts, path, options = _split(url, 6379)
-        if path not in ("", "0"):
-            raise ValueError(f"{redact(url)!r} names a database, but a Cluster has only number 0")
-        self._seeds = hosts
-        self._options = options
-        self._cluster: Any = None
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._known: list[Node] = []
+        self._slots: dict[int, list[ClusterNode]] = {}
 
     async def refresh(self) -> None:
-        known = [(n.host, n.port) for n in self._cluster.get_nodes()] if self._cluster else []
-        nodes = [ClusterNode(*host) for host in dict.fromkeys([*known, *self._seeds])]
-        patience = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _DISCOVERY_TIMEOUT)
-        cluster = RedisCluster(startup_nodes=nodes, **self._options | patience)
+        # A new client each time: an old one spaces its refreshes out, and may keep a stale map.
+        login = {name: self._settings.options.get(name) for name in ("username", "password")}
+        nodes = [ClusterNode(*node) for node in dict.fromkeys(self._known + self._settings.seeds)]
+        cluster = RedisCluster(startup_nodes=nodes, **self._discovery_options() | login)
         try:
-            await cluster.initialize()
-            self._cluster = cluster
-            self._nodes = {node.name: node for node in cluster.get_primaries()}
+            await cluster.nodes_manager.initialize()
+            self._slots = dict(cluster.nodes_manager.slots_cache)
+            self._known = [(node.host, node.port) for node in cluster.get_nodes()]
         finally:
-            await cluster.aclose()  # Its slot map is all that is kept.
+            await cluster.nodes_manager.aclose()
+            await cluster.nodes_manager.aclose("startup_nodes")
 
-    def node_of(self, key: str) -> str:
-        return str(self._cluster.get_node_from_key(key).name)
-
-    def connection(self, node: str) -> AbstractConnection:
-        found = self._nodes[node]
-        timeouts = {name: self._options[name] for name in _DEFAULTS}
-        return found.connection_class(**found.connection_kwargs | timeouts)  # type: ignore[no-any-return]
+    def node_of(self, key: str) -> Node:
+        primary = self._slots[_slot_of(key)][0]
+        return primary.host, primary.port
 
 
-def _options(url: str) -> dict[str, Any]:
-    return _DEFAULTS | {"retry": Retry(NoBackoff(), 0)} | dict(parse_url(url))
+@cache
+def _slot_of(key: str) -> int:
+    return key_slot(key.encode())
 
 
-def _split(url: str, port: int) -> tuple[list[tuple[str, int]], str, dict[str, Any]]:
-    """The hosts, path and connection options of a URL that may name several hosts."""
-    scheme, _, rest = url.partition("://")
-    rest, _, query = rest.partition("?")
-    credentials, at, rest = rest.rpartition("@")
-    hosts, _, path = rest.partition("/")
-    options = _options(f"{scheme.partition('+')[0]}://{credentials}{at}?{query}")
-    if options.pop("connection_class", None) is SSLConnection:
-        options["ssl"] = True
-    parts = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    return [(p.hostname or "localhost", p.port or port) for p in parts], unquote(path), options
-
-
-def topology(url: str) -> Single:
-    kind = url.partition("://")[0].lower().partition("+")[2]
-    kinds = {"": Single, "sentinel": Watched, "cluster": Sharded}
-    if kind not in kinds:
-        raise ValueError(f"{redact(url)!r}: use redis://, redis+sentinel:// or redis+cluster://")
-    return kinds[kind](url)
+def topology(settings: Settings) -> Single:
+    return {"": Single, "sentinel": Watched, "cluster": Sharded}[settings.kind](settings)

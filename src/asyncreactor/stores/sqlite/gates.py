@@ -49,12 +49,15 @@ class Gate:
         self.state = msgspec.msgpack.decode(rows[0][1], type=_State)
 
     def entries(self, where: str, *values: Any, limit: int = -1) -> list[_Entry]:
-        sql = f"SELECT state FROM entries WHERE gate = ? AND {where} ORDER BY place LIMIT ?"  # noqa: S608
+        sql = f"SELECT state FROM entries WHERE gate = ? AND {where} ORDER BY place, holder LIMIT ?"
         rows = self.tx.all(sql, self.number, *values, limit)
         return [msgspec.msgpack.decode(state, type=_Entry) for (state,) in rows]
 
     def entry(self, holder: str) -> _Entry | None:
-        return next(iter(self.entries("holder = ?", holder)), None)
+        state = self.tx.one(
+            "SELECT state FROM entries WHERE gate = ? AND holder = ?", self.number, holder
+        )
+        return None if state is None else msgspec.msgpack.decode(state, type=_Entry)
 
     def first(self, *, granted: bool) -> _Entry | None:
         return next(iter(self.entries("granted = ?", granted, limit=1)), None)
@@ -82,7 +85,7 @@ class Gate:
                 continue
             if entry.rate or self.count(granted=True) >= entry.limit:
                 return
-            entry.granted, entry.expires = True, max(entry.expires, now + (entry.grace or 0))
+            entry.granted, entry.expires = True, max(entry.expires, now + (entry.grace or 1))
             self.put(entry)
             if entry.holder != asking and entry.address:
                 self.tx.hints.append((entry.address, f"wake {entry.run}\n{entry.holder}"))
@@ -106,33 +109,54 @@ class Gate:
     def forget_charges(self, until: int) -> None:
         self.tx.all("DELETE FROM charges WHERE gate = ? AND at <= ?", self.number, until)
 
+    def has_charged(self, op: ops.Acquire) -> bool:
+        sql = "SELECT 1 FROM charges WHERE gate = ? AND charge = ?"
+        return bool(self.tx.one(sql, self.number, f"{_charges_of(op.run)}{op.charge}"))
+
+
+def _charges_of(run: str) -> str:
+    return f"{len(run.encode())}:{run}"
+
+
+def _lapses_at(start: int, ttl: int) -> int:
+    return _FAR if ttl == NEVER else start + max(ttl, 1)
+
 
 def acquire(tx: Transaction, op: ops.Acquire) -> ops.Admission:
     gate = Gate(tx, op.key)
     state, entry = gate.state, gate.entry(op.holder)
-    answer = ops.Admission("gone", 0, kin=False, marked=state.mark > tx.now, poisoned=False, wake=[])
+    marked = state.mark > tx.now
+    answer = ops.Admission("gone", 0, kin=False, marked=marked, poisoned=False, wake=[])
     if entry is None and op.mode == "join":
         state.ticket, state.label = state.ticket + 1, op.label
         entry = _Entry(op.holder, op.run, state.ticket, op.epoch, rate=op.windows is not None)
     if entry and entry.epoch <= op.epoch and (op.mode != "renew" or entry.address):
-        entry.epoch, entry.address, entry.limit = op.epoch, op.address, op.limit
-        entry.grace, entry.expires = op.grace, _FAR if op.ttl == NEVER else tx.now + op.ttl
-        if entry.granted and op.grace:
-            entry.expires = max(entry.expires, tx.now + op.grace)
-        state.untold.pop(op.holder, None)
-        gate.put(entry)
-        gate.advance(op.holder)
-        answer.state, answer.poisoned = "waiting", entry.ticket <= state.poison
-        if op.windows is not None:
-            _pass_rate(gate, op, op.windows, entry, answer)
-        elif gate.entries("holder = ? AND granted = 1", op.holder):
-            answer.state = "granted"
-        else:
-            _describe_wait(gate, op, answer)
+        _stand_in_line(gate, op, entry, answer)
     else:
         gate.advance()
+        # Passing a rate limit leaves no entry, so only the charge can tell a repeat.
+        if op.windows is not None and gate.has_charged(op):
+            answer.state = "granted"
     answer.wake = gate.close()
     return answer
+
+
+def _stand_in_line(gate: Gate, op: ops.Acquire, entry: _Entry, answer: ops.Admission) -> None:
+    now = gate.tx.now
+    entry.epoch, entry.address, entry.limit, entry.grace = op.epoch, op.address, op.limit, op.grace
+    entry.expires = _lapses_at(now, op.ttl)
+    if entry.granted and op.grace:
+        entry.expires = max(entry.expires, now + op.grace)
+    gate.state.untold.pop(op.holder, None)
+    gate.put(entry)
+    gate.advance(op.holder)
+    answer.state, answer.poisoned = "waiting", entry.ticket <= gate.state.poison
+    if op.windows is not None:
+        _pass_rate(gate, op, entry, answer)
+    elif (advanced := gate.entry(op.holder)) and advanced.granted:
+        answer.state = "granted"
+    else:
+        _describe_wait(gate, op, answer)
 
 
 def _describe_wait(gate: Gate, op: ops.Acquire, answer: ops.Admission) -> None:
@@ -142,29 +166,28 @@ def _describe_wait(gate: Gate, op: ops.Acquire, answer: ops.Admission) -> None:
     answer.kin = op.mode != "renew" and any(holder.run == op.run for holder in holders)
 
 
-def _pass_rate(
-    gate: Gate, op: ops.Acquire, windows: list[tuple[int, int]], entry: _Entry, answer: ops.Admission
-) -> None:
-    tx, state = gate.tx, gate.state
-    if not tx.one("SELECT 1 FROM charges WHERE gate = ? AND charge = ?", gate.number, op.charge):
+def _pass_rate(gate: Gate, op: ops.Acquire, entry: _Entry, answer: ops.Admission) -> None:
+    tx, state, windows, own = gate.tx, gate.state, op.windows or [], _charges_of(op.run)
+    if not gate.has_charged(op):
         rank, at = gate.count(granted=False, below=entry.ticket), tx.now
-        sql = "SELECT at, run FROM charges WHERE gate = ? ORDER BY at DESC LIMIT 1 OFFSET ?"
+        sql = "SELECT at, charge FROM charges WHERE gate = ? ORDER BY at DESC, charge DESC"
         for length, limit in windows:
             laps, ahead = divmod(rank, limit)
-            [(charged, run)] = tx.all(sql, gate.number, limit - 1 - ahead) or [(-_FAR, None)]
+            found = tx.all(f"{sql} LIMIT 1 OFFSET ?", gate.number, limit - 1 - ahead)
+            [(charged, charge)] = found or [(-_FAR, "")]
             free = max(tx.now, charged + length + 1) + laps * (length + 1)
             if free > at:
-                at, answer.kin = free, run == op.run
+                at, answer.kin = free, charge.startswith(own)
         if at > tx.now:
             head = gate.first(granted=False)
             answer.kin |= rank > 0 and head is not None and head.run == op.run
-            answer.retry_at, entry.expires = at, at + op.ttl
+            answer.retry_at, entry.expires = at, _lapses_at(at, op.ttl)
             gate.put(entry)
             return
         state.span = max(state.span, *(length + 1 for length, _ in windows))
         state.busy = tx.now + state.span
         gate.forget_charges(tx.now - state.span)
-        tx.all("INSERT INTO charges VALUES (?, ?, ?, ?)", gate.number, op.charge, op.run, tx.now)
+        tx.all("INSERT INTO charges VALUES (?, ?, ?)", gate.number, f"{own}{op.charge}", tx.now)
     gate.drop(op.holder)
     answer.state = "granted"
 
@@ -172,10 +195,9 @@ def _pass_rate(
 def leave(tx: Transaction, op: ops.Leave) -> list[str]:
     gate = Gate(tx, op.key)
     entry = gate.entry(op.holder)
-    if op.mark is not None:
-        gate.state.mark = op.mark
+    gate.state.mark = max(gate.state.mark, op.mark or 0)
     if op.mark == 0:  # An operator's reset.
-        gate.state.busy = gate.state.poison = 0
+        gate.state.mark = gate.state.busy = gate.state.poison = 0
         gate.forget_charges(_FAR)
     if entry and entry.epoch <= op.epoch:
         if op.poison and entry.granted:
@@ -187,9 +209,11 @@ def leave(tx: Transaction, op: ops.Leave) -> list[str]:
 
 def gates(tx: Transaction, op: ops.Gates) -> list[ops.GateInfo]:
     if isinstance(op.key, str):
-        rows = tx.all("SELECT name FROM gates WHERE namespace = ? AND name = ?", tx.namespace, op.key)
+        rows = tx.all(
+            "SELECT name FROM gates WHERE namespace = ? AND name = ?", tx.namespace, op.key
+        )
     else:
-        sql = "SELECT name FROM gates WHERE namespace = ? ORDER BY due LIMIT ?"
+        sql = "SELECT name FROM gates WHERE namespace = ? ORDER BY due, name LIMIT ?"
         rows = tx.all(sql, tx.namespace, op.limit)
     return [_describe(Gate(tx, name), op.limit) for (name,) in rows]
 

@@ -59,6 +59,8 @@ class Run(msgspec.Struct, omit_defaults=True):
     watchers: list[str] = []
     boards: dict[str, Board] = {}
     helpers: dict[str, Helper] = {}
+    #: The helpers whose lease was taken away.
+    revoked: list[str] = []
 
     def columns(self) -> tuple[Any, ...]:
         """What the indexes know of it."""
@@ -88,10 +90,10 @@ class Transaction:
         return self.db.execute(sql, values).fetchall()
 
     def load(self, run_id: Any) -> Run | None:
-        sql = "SELECT number, state FROM runs WHERE namespace = ? AND id = ?"
-        for number, state in self.all(sql, self.namespace, run_id):
+        sql = "SELECT number, due, state FROM runs WHERE namespace = ? AND id = ?"
+        for number, due, state in self.all(sql, self.namespace, run_id):
             run = _decode_run(state)
-            run.number = number
+            run.number, run.due = number, NEVER if due is None else due  # A claim moves `due`.
             self._loaded[number] = run.columns()
             return run if run.expires == NEVER or run.expires > self.now else None
         return None
@@ -137,7 +139,7 @@ class Transaction:
         if attention:
             self.tallies[ops.ATTENTION, reactor] += change
 
-    def save_tallies(self) -> None:
+    def flush(self) -> None:
         if changes := [(self.namespace, *key, n) for key, n in self.tallies.items() if n]:
             self.db.executemany(
                 "INSERT INTO tallies VALUES (?, ?, ?, ?) ON CONFLICT (namespace, status, reactor)"
@@ -147,8 +149,9 @@ class Transaction:
         self.tallies.clear()
 
     def write(self, run: Run, chunks: list[tuple[str, int, Blob]]) -> None:
-        rows = [(run.number, *chunk) for chunk in chunks]
-        self.db.executemany("INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?)", rows)
+        for log, n, data in chunks:
+            self.all("DELETE FROM chunks WHERE run = ? AND log = ? AND n >= ?", run.number, log, n)
+            self.all("INSERT INTO chunks VALUES (?, ?, ?, ?)", run.number, log, n, data)
 
     def read(self, run: Run, log: str, first: int) -> list[Blob]:
         sql = "SELECT n, data FROM chunks WHERE run = ? AND log = ? AND n >= ? ORDER BY n"
@@ -178,8 +181,10 @@ class Transaction:
             run.expires = self.now + run.retention
 
     def acquire(self, run: Run, token: str, ttl: int) -> bool:
-        """Give the lease to `token` if nobody has it. A token that has let go never gets it back."""
+        """Give the lease to `token` if nobody else has it, and unless it has let go."""
         if run.token == token:
+            if run.ends > 0:
+                run.due = run.ends = max(run.ends, self.now + ttl)
             return run.ends > 0
         if run.ends > self.now:
             return False

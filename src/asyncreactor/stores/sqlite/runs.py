@@ -7,18 +7,20 @@ from asyncreactor.stores.sqlite.rows import Board, Helper, Run, Transaction
 
 def commit(tx: Transaction, op: ops.Commit) -> int:
     run = tx.load(op.key)
+    if op.board is not None:
+        return LOST if run is None else _helper_commit(tx, op, run)
     if run is None:
         if op.opening is None:
             return OK if op.release and op.release.discard else LOST
+        if op.seq != 1:
+            return LOST
         run = _create(tx, op, op.opening)
-    elif op.board is not None:
-        return _helper_commit(tx, op, run, op.board)
     elif op.opening and run.born != op.token:
         return EXISTS
     elif run.token != op.token or run.ends == 0:
         # The reply to a release was lost, and the run has moved on since.
-        mine = op.opening or run.released == op.token or (run.token == op.token and op.seq <= run.seq)
-        return OK if op.release and mine else LOST
+        applied = run.released == op.token or (run.token == op.token and op.seq <= run.seq)
+        return OK if op.release and (applied or op.opening) else LOST
     if op.seq > run.seq + 1:
         return LOST
     if op.seq < run.seq:
@@ -26,7 +28,7 @@ def commit(tx: Transaction, op: ops.Commit) -> int:
     if op.seq > run.seq:
         run.seq = op.seq
         tx.write(run, op.chunks)
-        if op.status:
+        if op.status is not None:
             run.status, run.updated = op.status, tx.now
             tx.tell_watchers(run)
     if op.release:
@@ -65,10 +67,10 @@ def _let_go(tx: Transaction, run: Run, release: ops.Release) -> int:
     return OK
 
 
-def _helper_commit(tx: Transaction, op: ops.Commit, run: Run, board: str) -> int:
+def _helper_commit(tx: Transaction, op: ops.Commit, run: Run) -> int:
     helper = run.helpers.get(op.token)
     if helper is None:
-        return OK if op.release else LOST
+        return OK if op.release and op.token not in run.revoked else LOST
     if op.seq > helper.seq + 1:
         return LOST
     if op.seq > helper.seq:
@@ -80,9 +82,10 @@ def _helper_commit(tx: Transaction, op: ops.Commit, run: Run, board: str) -> int
         _announce_mail(tx, run)
     if op.release:
         del run.helpers[op.token]
-        tx.tell_owner(run, f"wake {run.id}\n{board}")
+        if run.ends > 0:
+            tx.tell_owner(run, f"wake {run.id}\n{helper.board}")
     tx.save(run)
-    return OK if op.release or run.boards[board].open else CLOSED
+    return OK if op.release or run.boards[helper.board].open else CLOSED
 
 
 def _announce_mail(tx: Transaction, run: Run) -> None:
@@ -113,7 +116,7 @@ def renew(tx: Transaction, op: ops.Renew) -> int:
             return LOST
         helper.ends = tx.now + op.ttl
         tx.save(run)
-        return OK if run.boards[op.board].open else CLOSED
+        return OK if run.boards[helper.board].open else CLOSED
     if run.token != op.token or run.ends == 0 or run.seq < op.seq:
         return LOST
     run.due = run.ends = tx.now + op.ttl
@@ -145,6 +148,7 @@ def post(tx: Transaction, op: ops.Post) -> ops.Posted | None:
     tx.deliver(run, op.message)
     if op.restatus and run.status == op.restatus[0]:
         run.status = op.restatus[1]
+        tx.tell_watchers(run)
     leased = op.token is not None and tx.acquire(run, op.token, op.ttl or 0)
     if op.wake and not leased:
         _announce_mail(tx, run)
@@ -194,7 +198,7 @@ def join(tx: Transaction, op: ops.Join) -> int:
     if run is None or op.board not in run.boards:
         return LOST
     if op.token not in run.helpers:
-        if not run.boards[op.board].wanted:
+        if op.token in run.revoked or not run.boards[op.board].wanted:
             return LOST
         run.helpers[op.token] = Helper(op.board, tx.now + op.ttl)
         tx.save(run)
@@ -206,7 +210,7 @@ def draw(tx: Transaction, op: ops.Draw) -> int:
     if run is None or op.board not in run.boards or op.token not in (run.token, *run.helpers):
         return NEVER
     board = run.boards[op.board]
-    nth, number = board.draws.get(op.token, (0, NEVER))
+    nth, number = board.draws.get(op.token, (NEVER, NEVER))
     if nth >= op.nth:
         return number if nth == op.nth else NEVER
     if not board.wanted:
@@ -225,5 +229,6 @@ def close(tx: Transaction, op: ops.Close) -> int:
     ends = {t: helper.ends for t, helper in run.helpers.items() if op.board in (None, helper.board)}
     for token in [token for token, end in ends.items() if end <= tx.now]:
         del run.helpers[token], ends[token]
+        run.revoked.append(token)
     tx.save(run)
     return min(ends.values(), default=0)

@@ -1,4 +1,4 @@
-CREATE TABLE IF NOT EXISTS runs (
+CREATE TABLE runs (
     number INTEGER PRIMARY KEY,
     namespace TEXT NOT NULL,
     id TEXT NOT NULL,
@@ -13,14 +13,14 @@ CREATE TABLE IF NOT EXISTS runs (
     state BLOB NOT NULL,     -- the lease and the rest of the summary
     UNIQUE (namespace, id)
 );
-CREATE INDEX IF NOT EXISTS runs_listed ON runs (namespace, status, reactor, position);
-CREATE INDEX IF NOT EXISTS runs_attention ON runs (namespace, reactor, position) WHERE attention;
-CREATE INDEX IF NOT EXISTS runs_due ON runs (namespace, queue, due) WHERE due IS NOT NULL;
-CREATE INDEX IF NOT EXISTS runs_expiring ON runs (namespace, expires) WHERE expires IS NOT NULL;
-CREATE INDEX IF NOT EXISTS runs_helping ON runs (namespace, queue) WHERE helping;
+CREATE INDEX runs_listed ON runs (namespace, status, reactor, position);
+CREATE INDEX runs_attention ON runs (namespace, reactor, position) WHERE attention;
+CREATE INDEX runs_due ON runs (namespace, queue, due) WHERE due IS NOT NULL;
+CREATE INDEX runs_expiring ON runs (namespace, expires) WHERE expires IS NOT NULL;
+CREATE INDEX runs_helping ON runs (namespace, queue) WHERE helping;
 
 -- How many runs each reactor has in each status, so that counting and listing need no scan.
-CREATE TABLE IF NOT EXISTS tallies (
+CREATE TABLE tallies (
     namespace TEXT NOT NULL,
     status TEXT NOT NULL,
     reactor TEXT NOT NULL,
@@ -28,31 +28,32 @@ CREATE TABLE IF NOT EXISTS tallies (
     PRIMARY KEY (namespace, status, reactor)
 ) WITHOUT ROWID;
 
-CREATE TABLE IF NOT EXISTS chunks (
+-- This one has row ids: without them, every search would read the large chunks that it passes.
+CREATE TABLE chunks (
     run INTEGER NOT NULL,
     log TEXT NOT NULL,
     n INTEGER NOT NULL,
     data BLOB NOT NULL,
-    PRIMARY KEY (run, log, n)
-) WITHOUT ROWID;
+    UNIQUE (run, log, n)
+);
 
-CREATE TABLE IF NOT EXISTS slots (
+CREATE TABLE slots (
     run INTEGER NOT NULL,
     slot TEXT NOT NULL,
     sender TEXT NOT NULL,
     PRIMARY KEY (run, slot)
 ) WITHOUT ROWID;
 
-CREATE TABLE IF NOT EXISTS names (
+CREATE TABLE names (
     namespace TEXT NOT NULL,
     name TEXT NOT NULL,
     run TEXT NOT NULL,
     expires INTEGER,
     PRIMARY KEY (namespace, name)
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS names_expiring ON names (namespace, expires) WHERE expires IS NOT NULL;
+CREATE INDEX names_expiring ON names (namespace, expires) WHERE expires IS NOT NULL;
 
-CREATE TABLE IF NOT EXISTS gates (
+CREATE TABLE gates (
     number INTEGER PRIMARY KEY,
     namespace TEXT NOT NULL,
     name TEXT NOT NULL,
@@ -60,9 +61,9 @@ CREATE TABLE IF NOT EXISTS gates (
     state BLOB NOT NULL,
     UNIQUE (namespace, name)
 );
-CREATE INDEX IF NOT EXISTS gates_due ON gates (namespace, due);
+CREATE INDEX gates_due ON gates (namespace, due);
 
-CREATE TABLE IF NOT EXISTS entries (
+CREATE TABLE entries (
     gate INTEGER NOT NULL,
     holder TEXT NOT NULL,
     granted INTEGER NOT NULL,
@@ -70,19 +71,18 @@ CREATE TABLE IF NOT EXISTS entries (
     state BLOB NOT NULL,
     PRIMARY KEY (gate, holder)
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS entries_in_order ON entries (gate, granted, place);
+CREATE INDEX entries_in_order ON entries (gate, granted, place);
 
-CREATE TABLE IF NOT EXISTS charges (
+CREATE TABLE charges (
     gate INTEGER NOT NULL,
-    charge TEXT NOT NULL,
-    run TEXT NOT NULL,
+    charge TEXT NOT NULL,  -- the length of its run's id in bytes, a colon, that id, and its name
     at INTEGER NOT NULL,
     PRIMARY KEY (gate, charge)
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS charges_in_order ON charges (gate, at);
+CREATE INDEX charges_in_order ON charges (gate, at);
 
 -- Hints for other processes, which poll this table. Rows are kept for a few seconds.
-CREATE TABLE IF NOT EXISTS hints (
+CREATE TABLE hints (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     namespace TEXT NOT NULL,
     sender TEXT NOT NULL,

@@ -1,5 +1,9 @@
 """The operations on a whole namespace. `ops.py` says what each does."""
 
+from contextlib import suppress
+
+import msgspec
+
 from asyncreactor.stores import ops
 from asyncreactor.stores.ops import NEVER
 from asyncreactor.stores.sqlite.gates import Gate
@@ -8,6 +12,7 @@ from asyncreactor.stores.sqlite.rows import Transaction
 _RUNS_AT_ONCE = 500
 _GATES_AT_ONCE = 100
 _HINT_LIFE = 10_000
+_DAMAGED_GATE_PAUSE = 60_000
 
 
 def claim(tx: Transaction, op: ops.Claim) -> ops.Claimed:
@@ -18,8 +23,11 @@ def claim(tx: Transaction, op: ops.Claim) -> ops.Claimed:
     sql = "UPDATE runs SET due = ? WHERE namespace = ? AND id = ?"
     tx.db.executemany(sql, [(tx.now + op.ttl, tx.namespace, run_id) for run_id in runs])
     sql = "SELECT id FROM runs WHERE namespace = ? AND queue = ? AND helping LIMIT 16"
-    helping = [run for (run_id,) in tx.all(sql, *mine) if (run := tx.load(run_id))]
-    boards = [(run.id, name) for run in helping for name, b in run.boards.items() if b.wanted]
+    boards = []
+    for (run_id,) in tx.all(sql, *mine):
+        with suppress(msgspec.MsgspecError):
+            if run := tx.load(run_id):
+                boards += [(run.id, name) for name, board in run.boards.items() if board.wanted]
     sql = "SELECT min(due) FROM runs WHERE namespace = ? AND queue = ? AND due IS NOT NULL"
     return ops.Claimed(runs, tx.one(sql, *mine) or NEVER, boards)
 
@@ -29,7 +37,12 @@ def bind(tx: Transaction, op: ops.Bind) -> str:
     target = tx.one(sql, tx.namespace, op.key, tx.now)
     if op.run is None or target not in (None, op.run, op.replacing):
         return target or ""
-    row = (tx.namespace, op.key, op.run, None if op.ttl is None else tx.now + op.ttl)
+    row = (
+        tx.namespace,
+        op.key,
+        op.run,
+        None if op.ttl is None or op.ttl == NEVER else tx.now + op.ttl,
+    )
     tx.all("INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?)", *row)
     return op.run
 
@@ -39,7 +52,7 @@ def _forget_expired(tx: Transaction) -> bool:
     expired = tx.all(sql, tx.namespace, tx.now, _RUNS_AT_ONCE)
     for (number,) in expired:
         tx.delete(number)
-    tx.save_tallies()
+    tx.flush()
     return len(expired) == _RUNS_AT_ONCE
 
 
@@ -48,9 +61,13 @@ def tidy(tx: Transaction, op: ops.Tidy) -> ops.Tidied:
     sql = "SELECT name FROM gates WHERE namespace = ? AND due <= ? LIMIT ?"
     due = tx.all(sql, tx.namespace, tx.now, _GATES_AT_ONCE)
     for (name,) in due:
-        gate = Gate(tx, name)
-        gate.advance()
-        wake += gate.close()
+        try:
+            gate = Gate(tx, name)
+            gate.advance()
+            wake += gate.close()
+        except msgspec.MsgspecError:  # A damaged gate must not hold up the others.
+            sql = "UPDATE gates SET due = ? WHERE namespace = ? AND name = ?"
+            tx.all(sql, tx.now + _DAMAGED_GATE_PAUSE, tx.namespace, name)
     tx.all("DELETE FROM names WHERE namespace = ? AND expires <= ?", tx.namespace, tx.now)
     tx.all("DELETE FROM tallies WHERE namespace = ? AND runs = 0", tx.namespace)
     tx.all("DELETE FROM hints WHERE at < ?", tx.now - _HINT_LIFE)
@@ -58,7 +75,7 @@ def tidy(tx: Transaction, op: ops.Tidy) -> ops.Tidied:
 
 
 def _tallies(tx: Transaction) -> list[tuple[str, str, int]]:
-    tx.save_tallies()
+    tx.flush()
     sql = "SELECT reactor, status, runs FROM tallies WHERE namespace = ? AND runs > 0"
     return tx.all(sql, tx.namespace)
 
@@ -69,20 +86,24 @@ def scan(tx: Transaction, op: ops.Scan) -> list[str]:
         if status in op.statuses and op.reactor in (None, reactor):
             which = "attention AND ? != ''" if status == ops.ATTENTION else "status = ?"
             sql = (
-                f"SELECT position FROM runs WHERE namespace = ? AND {which} AND reactor = ?"  # noqa: S608
-                " AND position < ? AND position >= ? ORDER BY position DESC LIMIT ?"
+                f"SELECT position FROM runs WHERE namespace = ? AND {which} AND reactor = ?"
+                " AND position < ? AND position >= ? AND ifnull(expires > ?, 1)"
+                " ORDER BY position DESC LIMIT ?"
             )
-            found += tx.all(sql, tx.namespace, status, reactor, op.before, op.since, op.limit)
-    return sorted((position for (position,) in found), reverse=True)[: op.limit]
+            bounds = (op.before, op.since, tx.now, op.limit)
+            found += tx.all(sql, tx.namespace, status, reactor, *bounds)
+    return sorted({position for (position,) in found}, reverse=True)[: op.limit]
 
 
 def census(tx: Transaction, op: ops.Census) -> ops.Counts:
     _forget_expired(tx)
     queues: list[tuple[str, int, int]] = []
-    following = "SELECT min(queue) FROM runs WHERE namespace = ? AND queue > ? AND due IS NOT NULL"
+    first = "SELECT min(queue) FROM runs WHERE namespace = ? AND due IS NOT NULL"
     where = "FROM runs WHERE namespace = ? AND queue = ? AND due"
-    while queue := tx.one(following, tx.namespace, queues[-1][0] if queues else ""):
+    queue = tx.one(first, tx.namespace)
+    while queue is not None:
         due = tx.one(f"SELECT count(*) {where} <= ?", tx.namespace, queue, tx.now)
         oldest = tx.one(f"SELECT min(due) {where} IS NOT NULL", tx.namespace, queue)
         queues.append((queue, due, oldest))
+        queue = tx.one(f"{first} AND queue > ?", tx.namespace, queue)
     return ops.Counts(_tallies(tx), queues)

@@ -9,7 +9,7 @@ end
 local function advertise(p, id, run, name)
   local board = run.boards[name]
   local wanted = board.open and board.next < board.total
-  call(wanted and 'SADD' or 'SREM', p .. 'help:' .. run.queue, name .. '\n' .. id)
+  call(wanted and 'SADD' or 'SREM', p .. 'help:' .. run.queue, cmsgpack.pack(id, name))
   return wanted
 end
 
@@ -29,6 +29,7 @@ function ops.join(p, op)
   if not (run and run.boards and run.boards[op.board]) then return LOST end
   run.helpers = run.helpers or {}
   if not run.helpers[op.token] then
+    if run.revoked and run.revoked[op.token] then return LOST end
     if not advertise(p, op.key, run, op.board) then return LOST end
     run.helpers[op.token] = {board = op.board, seq = 0, ends = now + op.ttl}
     save_run(p, op.key, run)
@@ -64,7 +65,8 @@ function ops.close(p, op)
   for token, helper in pairs(run.helpers or {}) do
     if not op.board or helper.board == op.board then
       if helper.ends <= now then
-        run.helpers[token] = nil
+        run.revoked = run.revoked or {}
+        run.helpers[token], run.revoked[token] = nil, true
       elseif first == 0 or helper.ends < first then
         first = helper.ends
       end

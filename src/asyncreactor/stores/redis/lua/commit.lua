@@ -11,7 +11,6 @@ local function write_chunks(key, op, fields)
 end
 
 local function let_go(p, id, run, release)
-  local key = p .. 'run:' .. id
   local unread = inbox_length(p, id) > release.heard
   if unread and not release.force then
     save_run(p, id, run)
@@ -19,9 +18,7 @@ local function let_go(p, id, run, release)
   end
   tell_watchers(id, run)
   if release.discard then
-    unindex(p, id, run, run.status)
-    call('ZREM', p .. 'agenda:' .. run.queue, id)
-    call('UNLINK', key)
+    delete_run(p, id, run)
     return OK
   end
   if release.attention then
@@ -40,16 +37,17 @@ local function let_go(p, id, run, release)
     schedule(p, id, run, due)
     call_workers(p, run, due)
   end
-  run.expiring = (not run.kept and run.retention ~= NEVER) or nil
-  save_run(p, id, run, 'token', '')
-  expire(p, id, run)
+  shelve(p, id, run, 'token', '')
   return OK
 end
 
 local function helper_commit(p, id, op)
   local run = load_run(p, id)
   local helper = run and run.helpers and run.helpers[op.token]
-  if not helper then return (run and op.release) and OK or LOST end
+  if not helper then
+    local repeated = run and op.release and not (run.revoked and run.revoked[op.token])
+    return repeated and OK or LOST
+  end
   if op.seq > helper.seq + 1 then return LOST end
   if op.seq > helper.seq then
     helper.seq = op.seq
@@ -59,18 +57,19 @@ local function helper_commit(p, id, op)
   if op.release then run.helpers[op.token] = nil end
   if run.ends > 0 then
     if op.mail then hint(address_of(run.token), 'mail ' .. id) end
-    if op.release then hint(address_of(run.token), 'wake ' .. id .. '\n' .. op.board) end
+    if op.release then hint(address_of(run.token), 'wake ' .. id .. '\n' .. helper.board) end
   elseif op.mail then
     make_due(p, id, run)
   end
   save_run(p, id, run)
-  return (op.release or run.boards[op.board].open) and OK or CLOSED
+  return (op.release or run.boards[helper.board].open) and OK or CLOSED
 end
 
 local function create(p, id, op)
   local run = op.opening
   run.born, run.token, run.ends, run.ttl = op.token, op.token, now + run.ttl, nil
   run.created, run.epoch, run.retention = now, now, NEVER
+  op.status = op.status or ''
   if not op.release then schedule(p, id, run, run.ends) end
   return run
 end
@@ -85,6 +84,7 @@ function ops.commit(p, op)
     run = lease[1] and load_run(p, id)
     if not run then
       if not op.opening then return (op.release and op.release.discard) and OK or LOST end
+      if op.seq ~= 1 then return LOST end
       run, seq = create(p, id, op), 0
     elseif op.opening and run.born ~= op.token then
       return EXISTS
@@ -95,6 +95,7 @@ function ops.commit(p, op)
       return (op.release and was_mine) and OK or LOST
     end
   end
+  if op.opening and not run and load_run(p, id).born ~= op.token then return EXISTS end
   if op.seq > seq + 1 then return LOST end
   if op.seq > seq then write_chunks(key, op, {'seq', op.seq, 'token', op.token}) end
   if op.seq < seq or not (op.status or op.release) then return OK end
@@ -102,7 +103,6 @@ function ops.commit(p, op)
   if op.status and op.seq > seq then
     run.updated = now
     set_status(p, id, run, op.status)
-    tell_watchers(id, run)
   end
   if op.release then return let_go(p, id, run, op.release) end
   save_run(p, id, run)

@@ -20,6 +20,10 @@ for n, request in ipairs(cmsgpack.unpack(ARGV[1])) do
   end
 end
 
+for channel, texts in pairs(hints) do
+  for text in pairs(texts) do redis.pcall('PUBLISH', ARGV[2] .. channel, text) end
+end
+
 -- WAIT covers only this connection's writes, and a repeated operation may have made none.
 if ARGV[3] == '1' then call('SET', KEYS[1] .. ':written', 1, 'PX', 1000) end
 

@@ -6,23 +6,23 @@ local FAR = 2 ^ 52
 local function open_gate(p, name)
   local gate = {p = p, name = name, key = p .. 'gate:' .. name, holders = p .. 'holders:' .. name,
                 line = p .. 'line:' .. name, rate = p .. 'rate:' .. name}
-  gate.state = unpacked(call('HGET', gate.key, ''))
+  gate.state = unpacked(call('HGET', gate.key, 'state'))
   gate.state.untold = gate.state.untold or {}
   return gate
 end
 
 local function entry_of(gate, holder)
-  local data = call('HGET', gate.key, holder)
+  local data = call('HGET', gate.key, '@' .. holder)
   return data and cmsgpack.unpack(data)
 end
 
 local function put_entry(gate, holder, entry)
-  call('HSET', gate.key, holder, cmsgpack.pack(entry))
+  call('HSET', gate.key, '@' .. holder, cmsgpack.pack(entry))
   if entry.granted then call('ZADD', gate.holders, entry.expires, holder) end
 end
 
 local function drop_entry(gate, holder)
-  call('HDEL', gate.key, holder)
+  call('HDEL', gate.key, '@' .. holder)
   call('ZREM', gate.holders, holder)
   call('ZREM', gate.line, holder)
   gate.state.untold[holder] = nil
@@ -41,7 +41,7 @@ local function advance(gate, asking)
     elseif entry.rate or call('ZCARD', gate.holders) >= entry.limit then
       return
     else
-      entry.granted, entry.expires = true, math.max(entry.expires, now + (entry.grace or 0))
+      entry.granted, entry.expires = true, math.max(entry.expires, now + math.max(entry.grace or 0, 1))
       call('ZREM', gate.line, holder)
       put_entry(gate, holder, entry)
       if holder ~= asking and entry.address then
@@ -67,7 +67,7 @@ local function close_gate(gate)
   end
   due = due or math.max(state.mark or 0, state.busy or 0)
   if due > now then
-    call('HSET', gate.key, '', cmsgpack.pack(state))
+    call('HSET', gate.key, 'state', cmsgpack.pack(state))
     call('ZADD', gate.p .. 'gates', due, gate.name)
   else
     call('UNLINK', gate.key, gate.rate)
@@ -76,9 +76,18 @@ local function close_gate(gate)
   return wake
 end
 
+local function lapses_at(from, ttl)
+  return ttl == NEVER and FAR or from + math.max(ttl, 1)
+end
+
+-- A charge is named `<length of its run's id>:<that id><charge>`.
+local function charges_of(run)
+  return #run .. ':' .. run
+end
+
 -- When the entry at `rank` can pass, and whether a charge of its own run is in the way.
 local function next_slot(gate, op, rank)
-  local at, kin = now, false
+  local at, kin, own = now, false, charges_of(op.run)
   for _, window in ipairs(op.windows) do
     local length, limit = window[1] + 1, window[2]
     local nth = limit - 1 - rank % limit
@@ -87,7 +96,7 @@ local function next_slot(gate, op, rank)
     free = free + math.floor(rank / limit) * length
     if free > at then
       at = free
-      kin = charge[1] and string.match(charge[1], '^[^\n]*\n(.*)$') == op.run or false
+      kin = string.sub(charge[1] or '', 1, #own) == own
     end
   end
   if at > now and not kin and rank > 0 then
@@ -97,11 +106,11 @@ local function next_slot(gate, op, rank)
 end
 
 local function pass_rate(gate, op, entry, answer)
-  local charge, state = op.charge .. '\n' .. op.run, gate.state
+  local charge, state = charges_of(op.run) .. op.charge, gate.state
   if not call('ZSCORE', gate.rate, charge) then
     local at, kin = next_slot(gate, op, call('ZRANK', gate.line, op.holder))
     if at > now then
-      entry.expires = at + op.ttl
+      entry.expires = lapses_at(at, op.ttl)
       put_entry(gate, op.holder, entry)
       answer.retry_at, answer.kin = at, kin
       return
@@ -123,32 +132,41 @@ local function describe_wait(gate, op, answer)
   end
 end
 
-function ops.acquire(p, op)
-  local gate = open_gate(p, op.key)
-  local state, entry = gate.state, entry_of(gate, op.holder)
-  local answer = {state = 'gone', retry_at = 0, kin = false, poisoned = false,
-                  marked = (state.mark or 0) > now, wake = {}}
-  if not entry and op.mode == 'join' then
-    state.ticket, state.label = (state.ticket or 0) + 1, op.label
-    entry = {ticket = state.ticket, run = op.run, epoch = op.epoch, rate = op.windows and true}
-    call('ZADD', gate.line, state.ticket, op.holder)
-  end
-  if not entry or entry.epoch > op.epoch or (op.mode == 'renew' and not entry.address) then
-    return answer
-  end
+local function stand_in_line(gate, op, entry, answer)
   entry.epoch, entry.address, entry.limit, entry.grace = op.epoch, op.address, op.limit, op.grace
-  entry.expires = op.ttl == NEVER and FAR or now + op.ttl
+  entry.expires = lapses_at(now, op.ttl)
   if entry.granted and op.grace then entry.expires = math.max(entry.expires, now + op.grace) end
-  state.untold[op.holder] = nil
+  gate.state.untold[op.holder] = nil
   put_entry(gate, op.holder, entry)
   advance(gate, op.holder)
-  answer.state, answer.poisoned = 'waiting', entry.ticket <= (state.poison or 0)
+  answer.state, answer.poisoned = 'waiting', entry.ticket <= (gate.state.poison or 0)
   if op.windows then
     pass_rate(gate, op, entry, answer)
   elseif call('ZSCORE', gate.holders, op.holder) then
     answer.state = 'granted'
   else
     describe_wait(gate, op, answer)
+  end
+end
+
+function ops.acquire(p, op)
+  local gate = open_gate(p, op.key)
+  local state, entry = gate.state, entry_of(gate, op.holder)
+  local answer = {state = 'gone', retry_at = 0, kin = false, poisoned = false,
+                  marked = (state.mark or 0) > now}
+  if not entry and op.mode == 'join' then
+    state.ticket, state.label = (state.ticket or 0) + 1, op.label
+    entry = {ticket = state.ticket, run = op.run, epoch = op.epoch, rate = op.windows and true}
+    call('ZADD', gate.line, state.ticket, op.holder)
+  end
+  if entry and entry.epoch <= op.epoch and (op.mode ~= 'renew' or entry.address) then
+    stand_in_line(gate, op, entry, answer)
+  else
+    advance(gate)
+    -- Passing a rate limit leaves no entry, so only the charge can tell a repeat.
+    if op.windows and call('ZSCORE', gate.rate, charges_of(op.run) .. op.charge) then
+      answer.state = 'granted'
+    end
   end
   answer.wake = close_gate(gate)
   return answer
@@ -157,9 +175,9 @@ end
 function ops.leave(p, op)
   local gate = open_gate(p, op.key)
   local entry = entry_of(gate, op.holder)
-  if op.mark then gate.state.mark = op.mark end
+  if op.mark then gate.state.mark = math.max(op.mark, gate.state.mark or 0) end
   if op.mark == 0 then  -- An operator's reset.
-    gate.state.busy, gate.state.poison = nil, nil
+    gate.state.mark, gate.state.busy, gate.state.poison = nil, nil, nil
     call('UNLINK', gate.rate)
   end
   if entry and entry.epoch <= op.epoch then
@@ -170,26 +188,30 @@ function ops.leave(p, op)
   return close_gate(gate)
 end
 
+local function first_of(key, limit)
+  return limit > 0 and call('ZRANGE', key, 0, limit - 1) or {}
+end
+
+local function describe(gate, limit)
+  local entries = {}
+  for _, key in ipairs({gate.holders, gate.line}) do
+    for _, holder in ipairs(first_of(key, limit - #entries)) do
+      local entry = entry_of(gate, holder)
+      entries[#entries + 1] = {holder = holder, run = entry.run, granted = entry.granted or false,
+                               expires = entry.expires < FAR and entry.expires or NEVER}
+    end
+  end
+  return {
+    gate = gate.name, label = gate.state.label or gate.name, mark = gate.state.mark or 0,
+    holders = call('ZCARD', gate.holders), waiters = call('ZCARD', gate.line), entries = entries,
+  }
+end
+
 function ops.gates(p, op)
   local found = {}
-  local names = type(op.key) == 'string' and {op.key} or call('ZRANGE', p .. 'gates', 0, op.limit - 1)
-  for _, name in ipairs(names) do
-    local gate, entries = open_gate(p, name), {}
-    for _, key in ipairs({gate.holders, gate.line}) do
-      for _, holder in ipairs(call('ZRANGE', key, 0, op.limit - 1)) do
-        local entry = entry_of(gate, holder)
-        if #entries < op.limit then
-          entries[#entries + 1] = {holder = holder, run = entry.run, granted = entry.granted or false,
-                                   expires = entry.expires < FAR and entry.expires or NEVER}
-        end
-      end
-    end
-    if call('EXISTS', gate.key) == 1 then
-      found[#found + 1] = {
-        gate = name, label = gate.state.label or name, mark = gate.state.mark or 0, entries = entries,
-        holders = call('ZCARD', gate.holders), waiters = call('ZCARD', gate.line),
-      }
-    end
+  for _, name in ipairs(type(op.key) == 'string' and {op.key} or first_of(p .. 'gates', op.limit)) do
+    local gate = open_gate(p, name)
+    if call('EXISTS', gate.key) == 1 then found[#found + 1] = describe(gate, op.limit) end
   end
   return found
 end

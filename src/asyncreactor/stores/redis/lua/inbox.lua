@@ -51,9 +51,7 @@ function ops.unkeep(p, op)
   local run = load_run(p, op.key)
   if run and run.kept then
     run.kept = nil
-    run.expiring = (run.ends == 0 and run.retention ~= NEVER) or nil
-    save_run(p, op.key, run)
-    if run.expiring then expire(p, op.key, run) end
+    if run.ends == 0 then shelve(p, op.key, run) else save_run(p, op.key, run) end
   end
   return OK
 end
@@ -63,7 +61,7 @@ function ops.bind(p, op)
   local target = call('GET', key)
   if op.run and (not target or target == op.run or target == op.replacing) then
     call('SET', key, op.run)
-    if op.ttl then call('PEXPIRE', key, op.ttl) end
+    if op.ttl and op.ttl ~= NEVER then call('PEXPIREAT', key, now + op.ttl) end
     return op.run
   end
   return target or ''

@@ -24,7 +24,7 @@ function ops.renew(p, op)
     if not helper or helper.seq < op.seq then return LOST end
     helper.ends = now + op.ttl
     save_run(p, op.key, run)
-    return run.boards[op.board].open and OK or CLOSED
+    return run.boards[helper.board].open and OK or CLOSED
   end
   local lease = call('HMGET', p .. 'run:' .. op.key, 'token', 'seq')
   if lease[1] ~= op.token or tonumber(lease[2]) < op.seq then return LOST end
@@ -47,6 +47,12 @@ function ops.read(p, op)
   return {info = summary(p, op.key, run), logs = logs}
 end
 
+local function wants_help(p, id, queue, name)
+  local run = load_run(p, id)
+  local board = run and run.queue == queue and run.boards and run.boards[name]
+  return board and board.open and board.next < board.total
+end
+
 function ops.claim(p, op)
   local agenda, runs, boards = p .. 'agenda:' .. op.queue, {}, {}
   if op.limit > 0 then
@@ -60,8 +66,9 @@ function ops.claim(p, op)
     end
   end
   for _, entry in ipairs(call('SRANDMEMBER', p .. 'help:' .. op.queue, 16)) do
-    local board, id = string.match(entry, '^([^\n]*)\n(.*)$')
-    if call('EXISTS', p .. 'run:' .. id) == 1 then
+    local id, board = cmsgpack.unpack(entry)
+    local readable, wanted = pcall(wants_help, p, id, op.queue, board)
+    if readable and wanted then
       boards[#boards + 1] = {id, board}
     else
       call('SREM', p .. 'help:' .. op.queue, entry)

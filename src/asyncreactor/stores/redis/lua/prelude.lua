@@ -4,12 +4,12 @@
 --
 --   p run:<id>               hash    a run: its lease and summary, `#<log>` counts, `<n>#<log>` chunks
 --   p agenda:<queue>         zset    run id by when it next needs attention
---   p help:<queue>           set     open boards
+--   p help:<queue>           set     open boards, each a packed (run id, name)
 --   p index:<status>:<name>  zset    positions of a reactor's runs, in lexical order
 --   p indexes, p queues      set     which of those exist
---   p expiring               zset    index entries by when their run expires
+--   p expiring               zset    packed (position, reactor, statuses) by when the run expires
 --   p name:<name>            string  the run that a correlation id points at
---   p gate:<gate>            hash    a gate's entries, mark and label
+--   p gate:<gate>            hash    a gate's state, and its entries as `@<holder>`
 --   p holders:<gate>         zset    holders by expiry
 --   p line:<gate>            zset    waiters by ticket
 --   p rate:<gate>            zset    charges by time
@@ -28,8 +28,11 @@ local function blob(data)
   return #reply - 1
 end
 
+-- Hints go out last, so that a server that forbids them cannot cut an operation short.
+local hints = {}
 local function hint(channel, text)
-  call('PUBLISH', ARGV[2] .. channel, text)
+  hints[channel] = hints[channel] or {}
+  hints[channel][text] = true
 end
 
 local function address_of(token)

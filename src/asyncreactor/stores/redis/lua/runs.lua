@@ -1,23 +1,13 @@
 -- What the operations on a run share.
 -- Invariant: a leased run is on the agenda at its lease's end, and has no expiry.
 
--- A run's summary is one packed field. Its token and seq are beside it, for the hot path.
-local function load_run(p, id)
-  local data = call('HGET', p .. 'run:' .. id, 'run')
-  return data and cmsgpack.unpack(data)
-end
-
-local function save_run(p, id, run, ...)
-  call('HSET', p .. 'run:' .. id, 'run', cmsgpack.pack(run), ...)
-end
-
 local function position(id, run)
   return string.format('%013d', run.created) .. id
 end
 
 local function index(p, id, run, status)
   local name = status .. ':' .. run.reactor
-  call('ZADD', p .. 'index:' .. name, 0, position(id, run))
+  call('ZADD', p .. 'index:' .. name, '0', position(id, run))
   call('SADD', p .. 'indexes', name)
 end
 
@@ -25,16 +15,52 @@ local function unindex(p, id, run, status)
   call('ZREM', p .. 'index:' .. status .. ':' .. run.reactor, position(id, run))
 end
 
-local function set_status(p, id, run, status)
-  if status == run.status then return end
-  if run.status then unindex(p, id, run, run.status) end
-  index(p, id, run, status)
-  run.status = status
+-- All that is needed to clean the indexes once Redis has dropped the run itself.
+local function expiry_entry(id, run)
+  if run.attention then
+    return cmsgpack.pack(position(id, run), run.reactor, run.status, 'attention')
+  end
+  return cmsgpack.pack(position(id, run), run.reactor, run.status)
+end
+
+local function delete_run(p, id, run)
+  unindex(p, id, run, run.status)
+  if run.attention then unindex(p, id, run, 'attention') end
+  if run.expires then call('ZREM', p .. 'expiring', expiry_entry(id, run)) end
+  for name in pairs(run.boards or {}) do
+    call('SREM', p .. 'help:' .. run.queue, cmsgpack.pack(id, name))
+  end
+  call('ZREM', p .. 'agenda:' .. run.queue, id)
+  call('UNLINK', p .. 'run:' .. id)
+end
+
+-- A run's summary is one packed field. Its token and seq are beside it, for the hot path.
+local function load_run(p, id)
+  local data = call('HGET', p .. 'run:' .. id, 'run')
+  local run = data and cmsgpack.unpack(data)
+  -- Redis keeps a key a moment longer than `now` says, and the indexes go by `now`.
+  if run and run.expires and run.expires <= now then return delete_run(p, id, run) end
+  return run
+end
+
+local function save_run(p, id, run, ...)
+  call('HSET', p .. 'run:' .. id, 'run', cmsgpack.pack(run), ...)
 end
 
 local function tell_watchers(id, run)
-  for address in pairs(run.watchers or {}) do hint(address, 'run ' .. id) end
+  if not run.watchers then return end
+  for address in pairs(run.watchers) do hint(address, 'run ' .. id) end
   run.watchers = nil
+end
+
+local function set_status(p, id, run, status)
+  tell_watchers(id, run)
+  if status == run.status then return end
+  if run.expires then call('ZREM', p .. 'expiring', expiry_entry(id, run)) end
+  if run.status then unindex(p, id, run, run.status) end
+  index(p, id, run, status)
+  run.status = status
+  if run.expires then call('ZADD', p .. 'expiring', run.expires, expiry_entry(id, run)) end
 end
 
 local function schedule(p, id, run, due)
@@ -43,23 +69,22 @@ local function schedule(p, id, run, due)
 end
 
 local function call_workers(p, run, due)
-  hint('work', string.format('%d %s %s', due, string.match(p, '{(.*)}'), run.queue))
+  hint('work', string.format('%d %s ', due, string.match(p, '{(.*)}')) .. run.queue)
 end
 
-local function expiry_entry(id, run)
-  return run.status .. ':' .. run.reactor .. '\n' .. position(id, run)
-end
-
-local function expire(p, id, run)
-  if run.kept or run.retention == NEVER then return end
-  run.expiring = true
-  call('PEXPIRE', p .. 'run:' .. id, run.retention)
-  call('ZADD', p .. 'expiring', now + run.retention, expiry_entry(id, run))
+-- Saves a run that has no lease, and starts its retention if it has one.
+local function shelve(p, id, run, ...)
+  if run.kept or run.retention == NEVER then return save_run(p, id, run, ...) end
+  if run.retention <= 0 then return delete_run(p, id, run) end
+  run.expires = now + run.retention
+  save_run(p, id, run, ...)
+  call('ZADD', p .. 'expiring', run.expires, expiry_entry(id, run))
+  call('PEXPIREAT', p .. 'run:' .. id, run.expires)
 end
 
 local function persist(p, id, run)
-  if not run.expiring then return end
-  run.expiring = nil
+  if not run.expires then return end
+  run.expires = nil
   call('PERSIST', p .. 'run:' .. id)
   call('ZREM', p .. 'expiring', expiry_entry(id, run))
 end
@@ -71,27 +96,22 @@ local function make_due(p, id, run)
   call_workers(p, run, now)
 end
 
-local function forget_expired(p, limit)
-  local entries = call('ZRANGEBYSCORE', p .. 'expiring', '-inf', now, 'LIMIT', 0, limit)
-  for _, entry in ipairs(entries) do
-    local name, at = string.match(entry, '^([^\n]*)\n(.*)$')
-    call('ZREM', p .. 'index:' .. name, at)
-    call('ZREM', p .. 'expiring', entry)
-  end
-  return #entries == limit
-end
-
--- Gives the lease to `token` if nobody has it. A token that has let go never gets it back.
+-- Gives the lease to `token` if nobody else has it. A token that has let go does not get it back.
 local function acquire(p, id, run, token, ttl)
-  if run.token == token then return run.ends > 0 end
-  if run.ends > now then return false end
-  persist(p, id, run)
-  run.stale = run.ends > 0
-  run.released = not run.stale and run.token or nil
-  run.token, run.ends, run.nudged = token, now + ttl, nil
-  run.epoch = math.max(run.epoch + 1, now)
+  if run.token == token then
+    if run.ends == 0 then return false end
+    run.ends = math.max(run.ends, now + ttl)
+    save_run(p, id, run)
+  else
+    if run.ends > now then return false end
+    persist(p, id, run)
+    run.stale = run.ends > 0
+    run.released = not run.stale and run.token or nil
+    run.token, run.ends, run.nudged = token, now + ttl, nil
+    run.epoch = math.max(run.epoch + 1, now)
+    save_run(p, id, run, 'token', token, 'seq', '0')
+  end
   schedule(p, id, run, run.ends)
-  save_run(p, id, run, 'token', token, 'seq', 0)
   return true
 end
 

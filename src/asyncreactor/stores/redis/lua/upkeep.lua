@@ -12,13 +12,33 @@ local function existing(p, set, prefix, prune)
   return names
 end
 
+local function forget_expired(p)
+  local entries = call('ZRANGEBYSCORE', p .. 'expiring', '-inf', now, 'LIMIT', 0, 500)
+  for _, entry in ipairs(entries) do
+    local at, reactor, status, attention = cmsgpack.unpack(entry)
+    call('ZREM', p .. 'index:' .. status .. ':' .. reactor, at)
+    if attention then call('ZREM', p .. 'index:' .. attention .. ':' .. reactor, at) end
+  end
+  if #entries > 0 then call('ZREMRANGEBYRANK', p .. 'expiring', 0, #entries - 1) end
+  return #entries == 500
+end
+
+local function tidy_gate(p, name)
+  local gate = open_gate(p, name)
+  advance(gate)
+  return close_gate(gate)
+end
+
 function ops.tidy(p, op)
-  local more, wake = forget_expired(p, 500), {}
+  local more, wake = forget_expired(p), {}
   local due = call('ZRANGEBYSCORE', p .. 'gates', '-inf', now, 'LIMIT', 0, 100)
   for _, name in ipairs(due) do
-    local gate = open_gate(p, name)
-    advance(gate)
-    for _, run in ipairs(close_gate(gate)) do wake[#wake + 1] = run end
+    local readable, runs = pcall(tidy_gate, p, name)
+    if readable then
+      for _, run in ipairs(runs) do wake[#wake + 1] = run end
+    else
+      call('ZADD', p .. 'gates', now + 60000, name)  -- A damaged gate must not hold up the others.
+    end
   end
   existing(p, 'indexes', 'index:', true)
   existing(p, 'queues', 'agenda:', true)
@@ -26,17 +46,22 @@ function ops.tidy(p, op)
 end
 
 function ops.scan(p, op)
-  local found, wanted = {}, {}
+  if op.limit < 1 then return {} end
+  forget_expired(p)
+  local found, seen, wanted = {}, {}, {}
   for _, status in ipairs(op.statuses) do wanted[status] = true end
   for _, name in ipairs(existing(p, 'indexes', 'index:')) do
     local status, reactor = string.match(name, '^([^:]*):(.*)$')
     if wanted[status] and (not op.reactor or reactor == op.reactor) then
       local key = p .. 'index:' .. name
       local page = call('ZREVRANGEBYLEX', key, '(' .. op.before, '[' .. op.since, 'LIMIT', 0, op.limit)
-      for _, at in ipairs(page) do found[#found + 1] = {tonumber(string.sub(at, 1, 13)), at} end
+      for _, at in ipairs(page) do
+        if not seen[at] then found[#found + 1] = {tonumber(string.sub(at, 1, 13)), at} end
+        seen[at] = true
+      end
     end
   end
-  -- Lua compares text by locale, so this sorts by time alone and keeps every tie at the cut.
+  -- Lua compares text by locale, so this sorts by time alone and leaves ties to the client.
   table.sort(found, function(a, b) return a[1] > b[1] end)
   local positions = {}
   for n, item in ipairs(found) do
@@ -48,7 +73,7 @@ end
 
 function ops.census(p, op)
   local runs, queues = {}, {}
-  forget_expired(p, 500)
+  forget_expired(p)
   for _, name in ipairs(existing(p, 'indexes', 'index:')) do
     local status, reactor = string.match(name, '^([^:]*):(.*)$')
     runs[#runs + 1] = {reactor, status, call('ZCARD', p .. 'index:' .. name)}
