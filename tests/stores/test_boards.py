@@ -126,3 +126,13 @@ async def test_helpers_outlive_an_owner_and_their_mail_wakes_the_run(store):
 
     await store(Take("r", "b.1", LONG, []))
     assert await store(Close("r", "b.1")) > store.now
+
+
+async def test_a_helper_closes_its_own_board_and_revokes_nobody(store):
+    await store(Offer("r", "a.1", "n", 2))
+    await store.batch(Join("r", "h.1", "m", LONG), Join("r", "h.2", "m", 1))
+    await store.passes(1)
+    assert await store(Close("r", "h.1")) == await store(Close("r", "h.1", "n")) == 0
+    assert await store.boards() == [("r", "n")]
+    assert await store(Renew("r", "h.2", LONG, 0, "m")) == CLOSED
+    assert await store(page(1, "x")) == CLOSED

@@ -87,7 +87,7 @@ class Release(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 class Commit(Op[int]):
-    """Write chunks under a lease. Chunk `n` of a log is its last.
+    """Write chunks under a lease. Chunk `n`, at most the log's length, becomes its last.
 
     `seq` counts a lease's commits from 1: a repeat changes nothing, and a gap is `LOST`. With
     `board`, the lease is a helper's, `mail` goes to the inbox, and `CLOSED` says that the chunks
@@ -105,7 +105,10 @@ class Commit(Op[int]):
 
 
 class Take(Op[Snapshot | None]):
-    """Take a lease that is free or has lapsed, and clear the expiry. Logs come only with it."""
+    """Take a lease that is free or has lapsed, and clear the expiry. Logs come only with it.
+
+    A repeat extends the lease.
+    """
 
     reply = Snapshot
     token: str
@@ -210,9 +213,10 @@ class Draw(Op[int]):
 
 
 class Close(Op[int]):
-    """Close a board, or all, and revoke lapsed helpers. Owner only.
+    """Close a board, or all, and revoke lapsed helpers.
 
-    Gives the time at which the first remaining helper's lease ends, or 0 if none remains.
+    Gives the time at which the first remaining helper's lease ends, or 0 if none remains. A helper
+    can only close its own board: that revokes nobody, and gives 0.
     """
 
     token: str
@@ -308,7 +312,7 @@ class Tidy(Op[Tidied]):
 
 
 class Scan(Op[list[str]]):
-    """At least the newest `limit` positions below `before` and from `since` on.
+    """The newest `limit` positions below `before` and from `since` on.
 
     A position is a run's creation time in 13 digits, then its id.
     """

@@ -19,6 +19,8 @@ from asyncreactor.stores.redis.topology import TROUBLE, Node, topology
 from asyncreactor.stores.redis.url import parse
 
 _PATIENCE = 5.0
+#: How long a call waits for a search for the primaries, before it tries the ones it knows.
+_GLANCE = 0.1
 _SETTINGS = ("appendonly", "appendfsync", "save", "maxmemory", "maxmemory-policy")
 #: A brace in a namespace would be taken for the hash tag.
 _ESCAPES = str.maketrans({"%": "%25", "{": "%7B", "}": "%7D"})
@@ -68,7 +70,6 @@ class RedisStore:
         """One command on a connection of its own, to the primary that has `key`."""
         connection = self._topology.connection(self._topology.node_of(key))
         try:
-            await connection.connect()
             await connection.send_command(*words)
             return await connection.read_response()
         finally:
@@ -85,11 +86,9 @@ class RedisStore:
 
     async def execute(self, ops: Sequence[Op[Any]], lane: Lane, timeout: float) -> _Answer:
         deadline = asyncio.get_running_loop().time() + timeout
-        if self._lost_track:
+        if self._lost_track and self._prefixes:
             self._lost_track = False
-            with suppress(*TROUBLE):
-                async with asyncio.timeout(timeout / 2):
-                    await self._topology.refresh()
+            await asyncio.wait([self._topology.start_refresh()], timeout=min(timeout / 2, _GLANCE))
         prefixes, count = self._prefixes, self.partitions
         if not (prefixes and ops):
             return None, [self._unreachable("the store is closed")] * len(ops)
@@ -234,8 +233,6 @@ class RedisStore:
 
 async def _exchange(connection: AbstractConnection, requests: list[bytes]) -> list[Any]:
     """A response to each request. The server's refusal of one is that one's response."""
-    if not connection.is_connected:
-        await connection.connect()
     await connection.send_packed_command(requests, check_health=False)
     responses = []
     for _ in requests:

@@ -3,9 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-from asyncreactor.stores.redis.topology import TROUBLE, Single
+from asyncreactor.stores.redis.topology import Single
 
 _PATIENCE = 5.0
 _CHECK_EVERY = 1.0
@@ -15,14 +14,13 @@ _PING_EVERY = 10.0
 async def subscribe(
     topology: Single, key: str, channel: str, deliver: Callable[[str], None]
 ) -> None:
-    """Deliver an empty hint and then a channel's, from the primary that has `key`, until trouble."""
+    """Deliver an empty hint, then a channel's, from the primary that has `key`. Ends by raising."""
     async with asyncio.timeout(_PATIENCE):
         await topology.refresh()
     node = topology.node_of(key)
     connection = topology.connection(node)
     try:
         async with asyncio.timeout(_PATIENCE):
-            await connection.connect()
             await connection.send_command("SUBSCRIBE", channel)
             await connection.read_response(push_request=True)
         deliver("")
@@ -43,8 +41,7 @@ async def subscribe(
             if now - checked >= _CHECK_EVERY and not topology.sharded:
                 # A primary that Sentinel has replaced goes on accepting writes for some seconds.
                 checked = now
-                with suppress(*TROUBLE):
-                    await topology.refresh()
+                topology.start_refresh()
         raise ConnectionError("the primary has changed")
     finally:
         await connection.disconnect(nowait=True)

@@ -1,5 +1,6 @@
 """Finds the primary that has a key, through redis-py's clients."""
 
+import asyncio
 from functools import cache
 from typing import Any
 
@@ -31,9 +32,29 @@ class Single:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._primary = settings.seeds[0]
+        self._search: asyncio.Task[None] | None = None
 
     async def refresh(self) -> None:
         """Look for the primaries again."""
+        search = self.start_refresh()
+        await asyncio.wait([search])
+        if search.cancelled():
+            raise ConnectionError("the store is closed")
+        search.result()
+
+    def start_refresh(self) -> asyncio.Task[None]:
+        """The search for the primaries that is under way, or a new one.
+
+        Callers share one search, which goes on if they give up. It may have to get past several
+        silent nodes, and two at once would corrupt redis-py's list of sentinels.
+        """
+        if self._search is None or self._search.done():
+            self._search = asyncio.create_task(self._discover(), name="asyncreactor discovery")
+            self._search.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._search
+
+    async def _discover(self) -> None:
+        pass
 
     def node_of(self, key: str) -> Node:
         return self._primary
@@ -44,7 +65,10 @@ class Single:
         return self._settings.connection(host=node[0], port=node[1])
 
     async def close(self) -> None:
-        pass
+        search, self._search = self._search, None
+        if search is not None:
+            search.cancel()
+            await asyncio.wait([search])
 
     def _discovery_options(self) -> dict[str, Any]:
         """For a client that should give up quickly on one node, and ask the next."""
@@ -63,13 +87,14 @@ class Watched(Single):
 
     _sentinel: Any = None
 
-    async def refresh(self) -> None:
+    async def _discover(self) -> None:
         if self._sentinel is None:
             options = self._discovery_options() | self._settings.sentinel_login
-            self._sentinel = Sentinel(self._settings.seeds, sentinel_kwargs=options)  # type: ignore[no-untyped-call]
+            self._sentinel = Sentinel(self._settings.seeds, sentinel_kwargs=options)
         self._primary = await self._sentinel.discover_master(self._settings.service)
 
     async def close(self) -> None:
+        await super().close()
         sentinel, self._sentinel = self._sentinel, None
         for client in sentinel.sentinels if sentinel else ():
             await client.aclose()
@@ -85,22 +110,23 @@ class Sharded(Single):
         self._known: list[Node] = []
         self._slots: dict[int, list[ClusterNode]] = {}
 
-    async def refresh(self) -> None:
+    async def _discover(self) -> None:
         # A new client each time: an old one spaces its refreshes out, and may keep a stale map.
-        login = {name: self._settings.options.get(name) for name in ("username", "password")}
+        options = self._discovery_options()
+        options |= {name: self._settings.options.get(name) for name in ("username", "password")}
         nodes = [ClusterNode(*node) for node in dict.fromkeys(self._known + self._settings.seeds)]
-        cluster = RedisCluster(startup_nodes=nodes, **self._discovery_options() | login)
+        cluster = RedisCluster(startup_nodes=nodes, **options)
         try:
             await cluster.nodes_manager.initialize()
             self._slots = dict(cluster.nodes_manager.slots_cache)
-            self._known = [(node.host, node.port) for node in cluster.get_nodes()]
+            self._known = [(node.host, int(node.port)) for node in cluster.get_nodes()]
         finally:
             await cluster.nodes_manager.aclose()
             await cluster.nodes_manager.aclose("startup_nodes")
 
     def node_of(self, key: str) -> Node:
         primary = self._slots[_slot_of(key)][0]
-        return primary.host, primary.port
+        return primary.host, int(primary.port)
 
 
 @cache

@@ -41,6 +41,7 @@ _HANDLERS: dict[type, Callable[[Transaction, Any], Any]] = {
     ops.Scan: upkeep.scan,
     ops.Census: upkeep.census,
 }
+_ON_RUNS = {op for op, handler in _HANDLERS.items() if handler.__module__ == runs.__name__}
 
 
 def is_busy(error: BaseException) -> bool:
@@ -77,6 +78,7 @@ class Database:
         db.execute("PRAGMA journal_mode = WAL")
         db.execute(f"PRAGMA synchronous = {synchronous}")
         db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+        db.execute("PRAGMA temp_store = MEMORY")
         if not empty:
             return
         self._begin_writing()
@@ -125,7 +127,10 @@ class Database:
         try:
             tx = Transaction(db, self._namespace, int(clock() * 1000))
             try:
+                tx.fetch([op.key for op in batch if type(op) in _ON_RUNS])
                 replies = [_HANDLERS[type(op)](tx, op) for op in batch]
+                tx.flush()
+                self._post_hints(tx, local)
             except sqlite3.OperationalError:
                 raise
             except Exception:
@@ -133,22 +138,21 @@ class Database:
                 db.execute("ROLLBACK")
                 self._begin_writing()
                 tx = Transaction(db, self._namespace, int(clock() * 1000))
-                replies = [self._apply_alone(tx, op) for op in batch]
-            tx.flush()
-            self._post_hints(tx, local)
+                replies = [self._apply_alone(tx, op, local) for op in batch]
             db.execute("COMMIT")
         finally:
             if db.in_transaction:
                 db.execute("ROLLBACK")
         return tx, replies
 
-    def _apply_alone(self, outer: Transaction, op: ops.Op[Any]) -> Any:
+    def _apply_alone(self, outer: Transaction, op: ops.Op[Any], local: Container[str]) -> Any:
         tx = Transaction(self._db, self._namespace, outer.now)
         self._db.execute("SAVEPOINT op")
         try:
             reply = _HANDLERS[type(op)](tx, op)
             tx.flush()
-            outer.hints += [(channel, text.encode().decode()) for channel, text in tx.hints]
+            self._post_hints(tx, local)
+            outer.hints += tx.hints
         except sqlite3.OperationalError:
             raise
         except Exception as error:
@@ -161,11 +165,11 @@ class Database:
         tx.hints = list(dict.fromkeys(tx.hints))
         if tx.hints and self._shared:
             rows = [
-                (self._namespace, self._name, channel, text, tx.now)
+                (None, self._namespace, self._name, channel, text, tx.now)
                 for channel, text in tx.hints
                 if channel == WORK or channel not in local
             ]
-            self._db.executemany("INSERT INTO hints VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+            tx.put("INSERT INTO hints VALUES {}", rows)
 
     def new_hints(self) -> list[tuple[str, str]]:
         """What other connections have posted since the last call."""

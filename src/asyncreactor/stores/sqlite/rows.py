@@ -1,7 +1,14 @@
-"""One transaction, and the runs that it reads and changes."""
+"""One transaction, and the runs that it reads and changes.
+
+Python lets go of the interpreter lock at every step of a statement, and waits for a busy event
+loop to give it back. So the runs of a batch are read in one step, and written in a few.
+"""
 
 import sqlite3
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -9,149 +16,167 @@ import msgspec
 from asyncreactor.stores import ops
 from asyncreactor.stores.ops import NEVER, Blob
 from asyncreactor.stores.protocol import WORK
+from asyncreactor.stores.sqlite.state import Columns, Run
 
+#: Before version 3.32, a statement can have only 999 parameters.
+_MOST_ROWS = 64
 
-class Board(msgspec.Struct):
-    total: int
-    next: int = 0
-    open: bool = True
-    #: Each token's latest draw: which one it was, and what it got.
-    draws: dict[str, tuple[int, int]] = {}
-
-    @property
-    def wanted(self) -> bool:
-        return self.open and self.next < self.total
-
-
-class Helper(msgspec.Struct):
-    board: str
-    ends: int
-    seq: int = 0
-
-
-class Run(msgspec.Struct, omit_defaults=True):
-    id: str
-    format: int
-    reactor: str
-    queue: str
-    born: str
-    token: str
-    #: When the lease ends, or 0 once it is released.
-    ends: int
-    created: int
-    updated: int
-    epoch: int
-    number: int = 0
-    status: str = ""
-    seq: int = 0
-    stale: bool = False
-    #: The token before this one, if it let go by itself.
-    released: str = ""
-    due: int = NEVER
-    kept: bool = False
-    retention: int = NEVER
-    expires: int = NEVER
-    mail: int = 0
-    heard: int = 0
-    attention: bool = False
-    note: str = ""
-    nudged: list[str] = []
-    watchers: list[str] = []
-    boards: dict[str, Board] = {}
-    helpers: dict[str, Helper] = {}
-    #: The helpers whose lease was taken away.
-    revoked: list[str] = []
-
-    def columns(self) -> tuple[Any, ...]:
-        """What the indexes know of it."""
-        due, expires = (None if at == NEVER else at for at in (self.due, self.expires))
-        helping = any(board.wanted for board in self.boards.values())
-        return self.status, self.attention, due, expires, helping
-
+_FETCH = (
+    "SELECT group_concat(number || ' ' || ifnull(due, -1) || ' ' || hex(state))"
+    " FROM runs WHERE namespace = ? AND id IN ({})"
+)
+_PUT = "INSERT INTO runs VALUES {} ON CONFLICT (number) DO UPDATE SET state = excluded.state"
+_PUT_AND_INDEX = (
+    f"{_PUT}, status = excluded.status, attention = excluded.attention, due = excluded.due,"
+    " expires = excluded.expires, helping = excluded.helping"
+)
+_TALLY = (
+    "INSERT INTO tallies VALUES {} ON CONFLICT (namespace, status, reactor)"
+    " DO UPDATE SET runs = runs + excluded.runs"
+)
+_APPEND = "INSERT OR FAIL INTO chunks VALUES {}"
 
 encode = msgspec.msgpack.Encoder().encode
 _decode_run = msgspec.msgpack.Decoder(Run).decode
 
 
+def _slices(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """Their lengths are powers of two, so that few statements need preparing."""
+    at = 0
+    while at < len(items):
+        length = min(_MOST_ROWS, 1 << (len(items) - at).bit_length() - 1)
+        yield items[at : at + length]
+        at += length
+
+
+@cache
+def _widened(sql: str, count: int, width: int = 0) -> str:
+    """`sql` with `count` parameters, or with that many rows of `width`."""
+    return sql.format(",".join([f"({','.join('?' * width)})" if width else "?"] * count))
+
+
 class Transaction:
     def __init__(self, db: sqlite3.Connection, namespace: str, now: int) -> None:
-        self.db = db
         self.namespace = namespace
         self.now = now
         self.hints: list[tuple[str, str]] = []
-        self.tallies: Counter[tuple[str, str]] = Counter()
-        self._loaded: dict[int, tuple[Any, ...]] = {}
-
-    def one(self, sql: str, *values: Any) -> Any:
-        row = self.db.execute(sql, values).fetchone()
-        return None if row is None else row[0]
+        self._execute = db.cursor().execute
+        self._runs: dict[Any, Run | None] = {}
+        #: By number: what the table has, and what it is yet to get.
+        self._stored: dict[int, Columns] = {}
+        self._unsaved: dict[int, Run] = {}
+        self._chunks: list[tuple[int, str, int, Blob]] = []
+        self._tallies: dict[tuple[str, str], int] = defaultdict(int)
+        self._last_number = 0
 
     def all(self, sql: str, *values: Any) -> list[Any]:
-        return self.db.execute(sql, values).fetchall()
+        if self._unsaved or self._chunks:
+            self.flush()
+        return self._execute(sql, values).fetchall()
+
+    def one(self, sql: str, *values: Any) -> Any:
+        rows = self.all(sql, *values)
+        return rows[0][0] if rows else None
+
+    def put(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Run a statement that has `{}` where its rows go."""
+        for part in _slices(rows):
+            self._execute(_widened(sql, len(part), len(part[0])), [*chain.from_iterable(part)])
+
+    def fetch(self, ids: Sequence[Any]) -> None:
+        runs: dict[Any, Run | None] = dict.fromkeys(ids)
+        for part in _slices(ids):
+            sql = _widened(_FETCH, len(part))
+            [(found,)] = self._execute(sql, (self.namespace, *part)).fetchall()
+            for row in found.split(",") if found else ():
+                number, due, state = row.split(" ")
+                run = _decode_run(bytes.fromhex(state))
+                run.number, run.due = int(number), int(due)  # A claim moves only the column.
+                runs[run.id], self._stored[run.number] = run, run.columns()
+        self._runs |= runs
 
     def load(self, run_id: Any) -> Run | None:
-        sql = "SELECT number, due, state FROM runs WHERE namespace = ? AND id = ?"
-        for number, due, state in self.all(sql, self.namespace, run_id):
-            run = _decode_run(state)
-            run.number, run.due = number, NEVER if due is None else due  # A claim moves `due`.
-            self._loaded[number] = run.columns()
-            return run if run.expires == NEVER or run.expires > self.now else None
-        return None
+        if run_id not in self._runs:
+            self.fetch([run_id])
+        run = self._runs[run_id]
+        return run if run is not None and (run.expires == NEVER or run.expires > self.now) else None
+
+    def hide(self, ids: Sequence[str], until: int) -> None:
+        """Move runs on the agenda without reading them, so a damaged one cannot stop a queue."""
+        for part in _slices(ids):
+            sql = _widened("UPDATE runs SET due = ? WHERE namespace = ? AND id IN ({})", len(part))
+            self.all(sql, until, self.namespace, *part)
+        for run_id in ids:
+            self._runs.pop(run_id, None)
 
     def insert(self, run: Run) -> None:
-        sql = "SELECT number FROM runs WHERE namespace = ? AND id = ?"
-        if self._loaded and (expired := self.one(sql, self.namespace, run.id)) is not None:
-            self.delete(expired)
-        columns = run.columns()
-        names = (self.namespace, run.id, run.reactor, run.queue, f"{run.created:013}{run.id}")
-        run.number = self.db.execute(  # type: ignore[assignment]
-            "INSERT INTO runs (namespace, id, reactor, queue, position, status, attention, due,"
-            " expires, helping, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*names, *columns, encode(run)),
-        ).lastrowid
-        self._loaded[run.number] = columns
-        self._tally(run.reactor, run.status, run.attention, 1)
+        if expired := self._runs.get(run.id):
+            self.delete([expired.number])
+        last = self._last_number or self.one("SELECT ifnull(max(number), 0) FROM runs")
+        run.number = self._last_number = last + 1
+        self._runs[run.id] = self._unsaved[run.number] = run
 
     def save(self, run: Run) -> None:
-        before, columns = self._loaded[run.number], run.columns()
-        if columns == before:
-            self.db.execute("UPDATE runs SET state = ? WHERE number = ?", (encode(run), run.number))
-            return
-        self.db.execute(
-            "UPDATE runs SET status = ?, attention = ?, due = ?, expires = ?, helping = ?,"
-            " state = ? WHERE number = ?",
-            (*columns, encode(run), run.number),
-        )
-        self._loaded[run.number] = columns
-        self._tally(run.reactor, before[0], before[1], -1)
-        self._tally(run.reactor, run.status, run.attention, 1)
+        self._unsaved[run.number] = run
 
-    def delete(self, number: int) -> None:
-        sql = "SELECT reactor, status, attention FROM runs WHERE number = ?"
-        for reactor, status, attention in self.all(sql, number):
-            self._tally(reactor, status, attention, -1)
-        self.db.execute("DELETE FROM runs WHERE number = ?", (number,))
-        self.db.execute("DELETE FROM chunks WHERE run = ?", (number,))
-        self.db.execute("DELETE FROM slots WHERE run = ?", (number,))
+    def delete(self, numbers: Sequence[int]) -> None:
+        for part in _slices(numbers):
+            among = _widened("IN ({})", len(part))
+            sql = f"SELECT id, reactor, status, attention FROM runs WHERE number {among}"
+            for run_id, reactor, status, attention in self.all(sql, *part):
+                self._tally(reactor, status, attention, -1)
+                self._runs[run_id] = None
+            self.all(f"DELETE FROM runs WHERE number {among}", *part)
+            self.all(f"DELETE FROM chunks WHERE run {among}", *part)
+            self.all(f"DELETE FROM slots WHERE run {among}", *part)
+        for number in numbers:
+            self._stored.pop(number, None)
 
     def _tally(self, reactor: str, status: str, attention: bool, change: int) -> None:
-        self.tallies[status, reactor] += change
+        self._tallies[status, reactor] += change
         if attention:
-            self.tallies[ops.ATTENTION, reactor] += change
+            self._tallies[ops.ATTENTION, reactor] += change
 
     def flush(self) -> None:
-        if changes := [(self.namespace, *key, n) for key, n in self.tallies.items() if n]:
-            self.db.executemany(
-                "INSERT INTO tallies VALUES (?, ?, ?, ?) ON CONFLICT (namespace, status, reactor)"
-                " DO UPDATE SET runs = runs + excluded.runs",
-                changes,
+        self._flush_runs()
+        self._flush_chunks()
+        if self._tallies:
+            self.put(_TALLY, [(self.namespace, *key, n) for key, n in self._tallies.items() if n])
+            self._tallies.clear()
+
+    def _flush_runs(self) -> None:
+        plain, indexed = [], []
+        for number, run in self._unsaved.items():
+            before, columns = self._stored.get(number), run.columns()
+            status, attention, due, expires, helping = columns
+            row = (
+                *(number, self.namespace, run.id, run.reactor, run.queue, status),
+                *(f"{run.created:013}{run.id}", +attention, due, expires, +helping, encode(run)),
             )
-        self.tallies.clear()
+            if columns == before:
+                plain.append(row)
+                continue
+            indexed.append(row)
+            self._stored[number] = columns
+            if before is not None:
+                self._tally(run.reactor, before[0], before[1], -1)
+            self._tally(run.reactor, status, attention, 1)
+        self._unsaved.clear()
+        self.put(_PUT, plain)
+        self.put(_PUT_AND_INDEX, indexed)
+
+    def _flush_chunks(self) -> None:
+        chunks, self._chunks = self._chunks, []
+        try:
+            self.put(_APPEND, chunks)
+        except sqlite3.IntegrityError:  # One of them rewrites a log, and ends it there.
+            for chunk in chunks:
+                self.all("DELETE FROM chunks WHERE run = ? AND log = ? AND n >= ?", *chunk[:3])
+                self.put(_APPEND, [chunk])
 
     def write(self, run: Run, chunks: list[tuple[str, int, Blob]]) -> None:
         for log, n, data in chunks:
-            self.all("DELETE FROM chunks WHERE run = ? AND log = ? AND n >= ?", run.number, log, n)
-            self.all("INSERT INTO chunks VALUES (?, ?, ?, ?)", run.number, log, n, data)
+            self._chunks.append((run.number, log, n, data))
 
     def read(self, run: Run, log: str, first: int) -> list[Blob]:
         sql = "SELECT n, data FROM chunks WHERE run = ? AND log = ? AND n >= ? ORDER BY n"

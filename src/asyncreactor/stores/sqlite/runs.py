@@ -2,7 +2,8 @@
 
 from asyncreactor.stores import ops
 from asyncreactor.stores.ops import CLOSED, EXISTS, LOST, MAIL, NEVER, OK
-from asyncreactor.stores.sqlite.rows import Board, Helper, Run, Transaction
+from asyncreactor.stores.sqlite.rows import Transaction
+from asyncreactor.stores.sqlite.state import Board, Helper, Run
 
 
 def commit(tx: Transaction, op: ops.Commit) -> int:
@@ -52,7 +53,7 @@ def _let_go(tx: Transaction, run: Run, release: ops.Release) -> int:
         return MAIL
     tx.tell_watchers(run)
     if release.discard:
-        tx.delete(run.number)
+        tx.delete([run.number])
         return OK
     run.ends, run.heard, run.due = 0, release.heard, release.due
     run.attention, run.note = release.attention, release.note
@@ -222,6 +223,10 @@ def draw(tx: Transaction, op: ops.Draw) -> int:
 
 
 def close(tx: Transaction, op: ops.Close) -> int:
+    if (run := tx.load(op.key)) and op.token in run.helpers:
+        run.boards[run.helpers[op.token].board].open = False
+        tx.save(run)
+        return 0
     if (run := _owned(tx, op)) is None:
         return LOST
     for name, board in run.boards.items():

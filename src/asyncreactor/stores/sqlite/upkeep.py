@@ -19,9 +19,7 @@ def claim(tx: Transaction, op: ops.Claim) -> ops.Claimed:
     mine = (tx.namespace, op.queue)
     sql = "SELECT id FROM runs WHERE namespace = ? AND queue = ? AND due <= ? ORDER BY due LIMIT ?"
     runs = [run_id for (run_id,) in tx.all(sql, *mine, tx.now, op.limit)]
-    # Only the column moves, so that one damaged row cannot stop a queue.
-    sql = "UPDATE runs SET due = ? WHERE namespace = ? AND id = ?"
-    tx.db.executemany(sql, [(tx.now + op.ttl, tx.namespace, run_id) for run_id in runs])
+    tx.hide(runs, tx.now + op.ttl)
     sql = "SELECT id FROM runs WHERE namespace = ? AND queue = ? AND helping LIMIT 16"
     boards = []
     for (run_id,) in tx.all(sql, *mine):
@@ -50,8 +48,7 @@ def bind(tx: Transaction, op: ops.Bind) -> str:
 def _forget_expired(tx: Transaction) -> bool:
     sql = "SELECT number FROM runs WHERE namespace = ? AND expires <= ? LIMIT ?"
     expired = tx.all(sql, tx.namespace, tx.now, _RUNS_AT_ONCE)
-    for (number,) in expired:
-        tx.delete(number)
+    tx.delete([number for (number,) in expired])
     tx.flush()
     return len(expired) == _RUNS_AT_ONCE
 

@@ -1,9 +1,8 @@
 -- Offer, Join, Draw and Close: sharing out the pages of a map.
 -- Invariant: each number is drawn once, and only while its board is open.
 
-local function owned(p, op)
-  local run = load_run(p, op.key)
-  return run and run.token == op.token and run.ends > 0 and run
+local function owns(run, token)
+  return run and run.token == token and run.ends > 0
 end
 
 local function advertise(p, id, run, name)
@@ -14,8 +13,8 @@ local function advertise(p, id, run, name)
 end
 
 function ops.offer(p, op)
-  local run = owned(p, op)
-  if not run then return LOST end
+  local run = load_run(p, op.key)
+  if not owns(run, op.token) then return LOST end
   run.boards = run.boards or {}
   local board = run.boards[op.board] or {next = 0, total = op.total, draws = {}}
   run.boards[op.board], board.open = board, true
@@ -53,8 +52,15 @@ function ops.draw(p, op)
 end
 
 function ops.close(p, op)
-  local run = owned(p, op)
-  if not run then return LOST end
+  local run = load_run(p, op.key)
+  local own = run and run.helpers and run.helpers[op.token]
+  if own then
+    run.boards[own.board].open = false
+    advertise(p, op.key, run, own.board)
+    save_run(p, op.key, run)
+    return 0
+  end
+  if not owns(run, op.token) then return LOST end
   local first = 0
   for name, board in pairs(run.boards or {}) do
     if not op.board or name == op.board then

@@ -4,14 +4,14 @@
 local function write_chunks(key, op, fields)
   for _, chunk in ipairs(op.chunks) do
     local n = #fields
-    fields[n + 1], fields[n + 2] = chunk[2] .. '#' .. chunk[1], ARGV[chunk[3]]
-    fields[n + 3], fields[n + 4] = '#' .. chunk[1], chunk[2] + 1
+    fields[n + 1], fields[n + 2] = numeral(chunk[2]) .. '#' .. chunk[1], ARGV[chunk[3]]
+    fields[n + 3], fields[n + 4] = '#' .. chunk[1], numeral(chunk[2] + 1)
   end
   if #fields > 0 then in_slices('HSET', key, fields) end
 end
 
-local function let_go(p, id, run, release)
-  local unread = inbox_length(p, id) > release.heard
+local function let_go(p, id, run, release, mail)
+  local unread = mail > release.heard
   if unread and not release.force then
     save_run(p, id, run)
     return MAIL
@@ -66,45 +66,55 @@ local function helper_commit(p, id, op)
 end
 
 local function create(p, id, op)
-  local run = op.opening
-  run.born, run.token, run.ends, run.ttl = op.token, op.token, now + run.ttl, nil
-  run.created, run.epoch, run.retention = now, now, NEVER
-  op.status = op.status or ''
-  if not op.release then schedule(p, id, run, run.ends) end
-  return run
+  if not op.opening then return (op.release and op.release.discard) and OK or LOST end
+  if op.seq ~= 1 then return LOST end
+  local opening = op.opening
+  local run = {
+    format = opening.format, reactor = opening.reactor, queue = opening.queue,
+    kept = opening.kept or nil, born = op.token, token = op.token, ends = now + opening.ttl,
+    created = now, updated = now, epoch = now, retention = NEVER,
+  }
+  set_status(p, id, run, op.status or '')
+  if op.release then
+    write_chunks(p .. 'run:' .. id, op, {'seq', '1'})
+    return let_go(p, id, run, op.release, 0)
+  end
+  schedule(p, id, run, run.ends)
+  write_chunks(p .. 'run:' .. id, op, {'token', op.token, 'seq', '1', 'run', cmsgpack.pack(run)})
+  return OK
+end
+
+-- Either the token is stale, or the reply to its release was lost and the run has moved on since.
+local function without_lease(run, op, seq)
+  if op.opening and run.born ~= op.token then return EXISTS end
+  local applied = run.released == op.token or (run.token == op.token and op.seq <= seq)
+  return (op.release and (applied or op.opening)) and OK or LOST
 end
 
 function ops.commit(p, op)
   local id = op.key
   if op.board then return helper_commit(p, id, op) end
-  local key = p .. 'run:' .. id
-  local lease = call('HMGET', key, 'token', 'seq')
-  local run, seq = nil, tonumber(lease[2])
-  if lease[1] ~= op.token then
-    run = lease[1] and load_run(p, id)
-    if not run then
-      if not op.opening then return (op.release and op.release.discard) and OK or LOST end
-      if op.seq ~= 1 then return LOST end
-      run, seq = create(p, id, op), 0
-    elseif op.opening and run.born ~= op.token then
-      return EXISTS
-    else
-      -- The reply to a release was lost, and the run has moved on since.
-      local was_mine = op.opening or run.released == op.token
-        or (run.token == op.token and op.seq <= seq)
-      return (op.release and was_mine) and OK or LOST
+  local key, plain = p .. 'run:' .. id, not (op.status or op.release or op.opening)
+  local found = plain and call('HMGET', key, 'token', 'seq')
+    or call('HMGET', key, 'token', 'seq', 'run', '#inbox')
+  local seq = tonumber(found[2])
+  if found[1] ~= op.token then
+    local run = found[1] and load_run(p, id)
+    return run and without_lease(run, op, seq) or create(p, id, op)
+  end
+  local run = not plain and cmsgpack.unpack(found[3])
+  if op.opening and run.born ~= op.token then return EXISTS end
+  if op.seq > seq + 1 then return LOST end
+  if op.seq > seq then
+    write_chunks(key, op, {'seq', numeral(op.seq)})
+    if op.status then
+      run.updated = now
+      set_status(p, id, run, op.status)
+      if not op.release then save_run(p, id, run) end
     end
   end
-  if op.opening and not run and load_run(p, id).born ~= op.token then return EXISTS end
-  if op.seq > seq + 1 then return LOST end
-  if op.seq > seq then write_chunks(key, op, {'seq', op.seq, 'token', op.token}) end
-  if op.seq < seq or not (op.status or op.release) then return OK end
-  run = run or load_run(p, id)
-  if op.status and op.seq > seq then
-    run.updated = now
-    set_status(p, id, run, op.status)
+  if op.release and op.seq >= seq then
+    return let_go(p, id, run, op.release, tonumber(found[4]) or 0)
   end
-  if op.release then return let_go(p, id, run, op.release) end
-  save_run(p, id, run)
   return OK
 end

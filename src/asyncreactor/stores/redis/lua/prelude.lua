@@ -35,6 +35,26 @@ local function hint(channel, text)
   hints[channel][text] = true
 end
 
+-- Turning a number into text costs about as much as a command, and a batch repeats its numbers.
+local numerals = {}
+local function numeral(number)
+  local text = numerals[number]
+  if not text then
+    text = string.format('%d', number)
+    numerals[number] = text
+  end
+  return text
+end
+
+-- Adds a name to one of a partition's sets, once in a call.
+local registered = {}
+local function register(set, name)
+  local names = registered[set] or {}
+  if names[name] then return end
+  call('SADD', set, name)
+  registered[set], names[name] = names, true
+end
+
 local function address_of(token)
   return string.match(token, '^[^.]*')
 end

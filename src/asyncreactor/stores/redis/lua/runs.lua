@@ -8,7 +8,7 @@ end
 local function index(p, id, run, status)
   local name = status .. ':' .. run.reactor
   call('ZADD', p .. 'index:' .. name, '0', position(id, run))
-  call('SADD', p .. 'indexes', name)
+  register(p .. 'indexes', name)
 end
 
 local function unindex(p, id, run, status)
@@ -64,8 +64,8 @@ local function set_status(p, id, run, status)
 end
 
 local function schedule(p, id, run, due)
-  call('ZADD', p .. 'agenda:' .. run.queue, due, id)
-  call('SADD', p .. 'queues', run.queue)
+  call('ZADD', p .. 'agenda:' .. run.queue, numeral(due), id)
+  register(p .. 'queues', run.queue)
 end
 
 local function call_workers(p, run, due)
@@ -78,8 +78,8 @@ local function shelve(p, id, run, ...)
   if run.retention <= 0 then return delete_run(p, id, run) end
   run.expires = now + run.retention
   save_run(p, id, run, ...)
-  call('ZADD', p .. 'expiring', run.expires, expiry_entry(id, run))
-  call('PEXPIREAT', p .. 'run:' .. id, run.expires)
+  call('ZADD', p .. 'expiring', numeral(run.expires), expiry_entry(id, run))
+  call('PEXPIREAT', p .. 'run:' .. id, numeral(run.expires))
 end
 
 local function persist(p, id, run)
@@ -127,7 +127,7 @@ end
 local function read_log(key, name, first)
   local fields, chunks = {}, {}
   for n = first, (tonumber(call('HGET', key, '#' .. name)) or 0) - 1 do
-    fields[#fields + 1] = n .. '#' .. name
+    fields[#fields + 1] = numeral(n) .. '#' .. name
   end
   if #fields > 0 then
     for n, data in ipairs(in_slices('HMGET', key, fields)) do chunks[n] = blob(data or '') end

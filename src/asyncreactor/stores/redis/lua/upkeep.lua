@@ -40,6 +40,7 @@ function ops.tidy(p, op)
       call('ZADD', p .. 'gates', now + 60000, name)  -- A damaged gate must not hold up the others.
     end
   end
+  registered = {}
   existing(p, 'indexes', 'index:', true)
   existing(p, 'queues', 'agenda:', true)
   return {more = more or #due == 100, wake = wake}

@@ -1,0 +1,70 @@
+"""What the `state` column of a run holds."""
+
+import msgspec
+
+from asyncreactor.stores.ops import NEVER
+
+#: Status, attention, due, expires and helping.
+Columns = tuple[str, bool, int | None, int | None, bool]
+
+
+class Board(msgspec.Struct):
+    total: int
+    next: int = 0
+    open: bool = True
+    #: Each token's latest draw: which one it was, and what it got.
+    draws: dict[str, tuple[int, int]] = {}
+
+    @property
+    def wanted(self) -> bool:
+        return self.open and self.next < self.total
+
+
+class Helper(msgspec.Struct):
+    board: str
+    ends: int
+    seq: int = 0
+
+
+class Run(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    format: int
+    reactor: str
+    queue: str
+    born: str
+    token: str
+    #: When the lease ends, or 0 once it is released.
+    ends: int
+    created: int
+    updated: int
+    epoch: int
+    number: int = 0
+    status: str = ""
+    seq: int = 0
+    stale: bool = False
+    #: The token before this one, if it let go by itself.
+    released: str = ""
+    due: int = NEVER
+    kept: bool = False
+    retention: int = NEVER
+    expires: int = NEVER
+    mail: int = 0
+    heard: int = 0
+    attention: bool = False
+    note: str = ""
+    nudged: list[str] = []
+    watchers: list[str] = []
+    boards: dict[str, Board] = {}
+    helpers: dict[str, Helper] = {}
+    #: The helpers whose lease was taken away.
+    revoked: list[str] = []
+
+    def columns(self) -> Columns:
+        """What the indexes know of it."""
+        return (
+            self.status,
+            self.attention,
+            None if self.due == NEVER else self.due,
+            None if self.expires == NEVER else self.expires,
+            bool(self.boards) and any(board.wanted for board in self.boards.values()),
+        )
