@@ -1,0 +1,81 @@
+"""A plan as a Mermaid flowchart."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from asyncreactor.definition.nodes import (
+    ComposeNode,
+    CorrelateNode,
+    MapNode,
+    Node,
+    StepNode,
+    SwitchNode,
+)
+from asyncreactor.definition.plan import Plan
+
+_SHAPES = {"step": "[{}]", "spawn": "[[{}]]", "interrupt": "[/{}/]", "sleep": "([{}])"}
+
+
+def mermaid(plan: Plan) -> str:
+    """A solid arrow passes a value, and a dotted one only orders two nodes."""
+    ids = (f"n{number}" for number in itertools.count())
+    return "\n".join(["flowchart TD", *_indent(_scope(plan.nodes, ids))]) + "\n"
+
+
+def _indent(lines: Iterator[str]) -> Iterator[str]:
+    return (f"    {line}" for line in lines)
+
+
+def _scope(nodes: Sequence[Node], ids: Iterator[str]) -> Iterator[str]:
+    drawn = {node.name: next(ids) for node in nodes if not isinstance(node, CorrelateNode)}
+    for node in nodes:
+        if node.name in drawn:
+            yield from _node(node, drawn[node.name], ids)
+            for need in node.needs:
+                if need in drawn:
+                    arrow = "-->" if need in node.reads else "-.->"
+                    yield f"{drawn[need]} {arrow} {drawn[node.name]}"
+
+
+def _node(node: Node, id: str, ids: Iterator[str], *more: str) -> Iterator[str]:
+    notes = [*more, *_notes(node)]
+    if isinstance(node, MapNode) and isinstance(node.element, StepNode):
+        yield id + _SHAPES["step"].format(_label(node.name, [*notes, *_hooks(node.element)]))
+        return
+    label = _label(node.name, notes)
+    if node.kind in _SHAPES:
+        yield id + _SHAPES[node.kind].format(label)
+        return
+    yield f"subgraph {id} [{label}]"
+    if isinstance(node, SwitchNode):
+        for _, branch in node.inside():
+            keys = [key for key, chosen in node.branches.items() if chosen is branch]
+            yield from _indent(_node(branch, next(ids), ids, f"if {' or '.join(keys)}"))
+    else:
+        inner = node.element if isinstance(node, MapNode) else node
+        if isinstance(inner, ComposeNode):
+            yield from _indent(_scope(inner.plan.nodes, ids))
+    yield "end"
+
+
+def _notes(node: Node) -> Iterator[str]:
+    if node.kind not in ("step", "reactor"):
+        yield node.kind
+    if isinstance(node, MapNode) and node.undo_all is not None:
+        yield "undo_all"
+    if isinstance(node, StepNode):
+        yield from _hooks(node)
+    if node.pivot:
+        yield "pivot"
+    if node.handoff:
+        yield f"handoff {node.handoff}"
+
+
+def _hooks(node: StepNode) -> list[str]:
+    return [kind for kind in ("compensate", "undo") if getattr(node.code, kind) is not None]
+
+
+def _label(name: str, notes: Sequence[str]) -> str:
+    text = f"{name} ({', '.join(notes)})" if notes else name
+    return '"' + re.sub(r"[^\w (),.-]", lambda found: f"#{ord(found[0])};", text) + '"'

@@ -1,0 +1,43 @@
+"""Reads what the store has about runs, gates and workers. It needs no definition."""
+
+from asyncreactor.inspection.data import to_data
+from asyncreactor.inspection.listing import list_runs, summarise
+from asyncreactor.inspection.namespace import WORKERS, census, list_gates, live_workers
+from asyncreactor.inspection.reports import (
+    Census,
+    GateReport,
+    GateUse,
+    MapProgress,
+    NodeKind,
+    NodeReport,
+    NodeStatus,
+    QueueReport,
+    RunReport,
+    RunSummary,
+    TimelineEntry,
+    WorkerReport,
+)
+from asyncreactor.inspection.run import inspect_run
+
+__all__ = [
+    "WORKERS",
+    "Census",
+    "GateReport",
+    "GateUse",
+    "MapProgress",
+    "NodeKind",
+    "NodeReport",
+    "NodeStatus",
+    "QueueReport",
+    "RunReport",
+    "RunSummary",
+    "TimelineEntry",
+    "WorkerReport",
+    "census",
+    "inspect_run",
+    "list_gates",
+    "list_runs",
+    "live_workers",
+    "summarise",
+    "to_data",
+]

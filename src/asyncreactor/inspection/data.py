@@ -1,0 +1,60 @@
+"""Reports, outcomes and stored values as plain JSON data."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+from asyncreactor.errors import Fail, RecordedError
+
+
+def to_data(thing: Any) -> Any:
+    """Only dicts with text keys, lists, text, finite numbers, booleans and `None`.
+
+    It is for showing: what JSON cannot say becomes text. It masks nothing, so give it reports,
+    whose secrets are masked already.
+    """
+    match thing:
+        case Enum():
+            return to_data(thing.value)
+        case None | bool() | str():
+            return thing
+        case int():
+            # Python refuses to write a huge integer in decimal.
+            return thing if thing.bit_length() < 2000 else hex(thing)
+        case float():
+            return thing if math.isfinite(thing) else str(thing)
+        case Mapping():
+            return _mapping(thing)
+        case list() | tuple():
+            return [to_data(item) for item in thing]
+        case set() | frozenset():
+            return sorted((to_data(item) for item in thing), key=repr)
+        case date() | time():
+            return thing.isoformat()
+        case timedelta() | bytes() | bytearray():
+            return msgspec.to_builtins(thing)
+        case BaseException():
+            return _error(thing)
+    if dataclasses.is_dataclass(thing):
+        return {f.name: to_data(getattr(thing, f.name)) for f in dataclasses.fields(thing)}
+    return str(thing)
+
+
+def _mapping(thing: Mapping[Any, Any]) -> Any:
+    pairs = [[to_data(key), to_data(value)] for key, value in thing.items()]
+    named = {key if isinstance(key, str) else json.dumps(key): value for key, value in pairs}
+    return named if len(named) == len(pairs) else pairs  # 1 and "1" would be the same key.
+
+
+def _error(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, RecordedError):
+        return {"type": error.type_name, "message": error.message, "traceback": error.traceback}
+    data = {"type": type(error).__name__, "message": str(error), "traceback": ""}
+    # A `Fail`'s details are stored as they were given, so they may hold a secret.
+    return data | {"code": to_data(error.code)} if isinstance(error, Fail) else data

@@ -1,0 +1,117 @@
+"""Lists runs from the store's indexes, a page at a time."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Iterable
+from datetime import datetime, timedelta
+
+from asyncreactor.errors import IncompatibleRun, InvalidInput
+from asyncreactor.inspection.namespace import ask_all
+from asyncreactor.inspection.reports import RunSummary
+from asyncreactor.link.clock import moment
+from asyncreactor.link.link import Link
+from asyncreactor.link.log import log
+from asyncreactor.outcomes import Status
+from asyncreactor.stores import ops
+
+_PAGE = 100
+_DIGITS = 13
+_CURSOR = re.compile(r"[0-9]{13}[^\ud800-\udfff]+")
+_AFTER_EVERY_DIGIT = ":"
+
+
+def summarise(info: ops.RunInfo) -> RunSummary:
+    try:
+        status = Status(info.status)
+    except ValueError:
+        raise IncompatibleRun(
+            f"run {info.id!r} has the status {info.status!r}, which this release does not know"
+        ) from None
+    return RunSummary(
+        id=info.id,
+        reactor=info.reactor,
+        status=status,
+        queue=info.queue,
+        created=moment(info.created),
+        updated=moment(info.updated),
+        due=None if info.due == ops.NEVER else moment(info.due),
+        live=bool(info.owner),
+        attention=bool(info.attention),
+        note=info.note,
+        cursor=f"{info.created:0{_DIGITS}d}{info.id}",
+    )
+
+
+async def list_runs(
+    link: Link,
+    *,
+    status: str | Iterable[str] | None = None,
+    reactor: str | None = None,
+    attention: bool | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    limit: int | None = None,
+    cursor: str | None = None,
+) -> AsyncIterator[RunSummary]:
+    """The runs created from `since` on and before `until`, newest first.
+
+    `cursor` is that of the last run already seen. A naive datetime is local time.
+    """
+    statuses = _statuses(status)
+    if limit is not None and limit < 0:
+        raise InvalidInput(f"limit must not be negative, but it is {limit}")
+    if cursor is not None and not _CURSOR.fullmatch(cursor):
+        raise InvalidInput(f"{cursor!r} is not the `cursor` of a listed run")
+    before = min(cursor or _AFTER_EVERY_DIGIT, _position(until) if until else _AFTER_EVERY_DIGIT)
+    first = _position(since) if since else ""
+    indexes = [ops.ATTENTION] if attention else statuses
+    left = limit
+    # When the index cannot apply every filter, small pages would cost a round trip for each miss.
+    sifting = attention is False or (attention and status is not None)
+    while left != 0:
+        size = _PAGE if left is None or sifting else min(left, _PAGE)
+        scans = [
+            ops.Scan(partition, indexes, before, first, size, reactor)
+            for partition in range(link.store.partitions)
+        ]
+        found = {position for page in await ask_all(link, scans) for position in page}
+        positions = sorted(found, reverse=True)[:size]
+        for summary in await _summaries(link, positions):
+            if summary.status in statuses and attention in (None, summary.attention):
+                yield summary
+                if left is not None and not (left := left - 1):
+                    return
+        if len(positions) < size:
+            return
+        before = positions[-1]
+
+
+def _statuses(status: str | Iterable[str] | None) -> list[str]:
+    known = [member.value for member in Status]
+    wanted = known if status is None else [status] if isinstance(status, str) else list(status)
+    for name in wanted:
+        if name not in known:
+            raise InvalidInput(f"{name!r} is not a status. Use one of: {', '.join(known)}")
+    return [str(name) for name in wanted]
+
+
+def _position(when: datetime) -> str:
+    aware = when if when.tzinfo else when.astimezone()
+    at = -((moment(0) - aware) // timedelta(milliseconds=1))
+    return f"{min(max(at, 0), 10**_DIGITS - 1):0{_DIGITS}d}"
+
+
+async def _summaries(link: Link, positions: list[str]) -> list[RunSummary]:
+    reads = [link.ask(ops.Read(position[_DIGITS:], [])) for position in positions]
+    replies = await asyncio.gather(*reads, return_exceptions=True)
+    summaries = []
+    for position, reply in zip(positions, replies, strict=True):
+        if isinstance(reply, IncompatibleRun):
+            log(logging.WARNING, "run_unreadable", run_id=position[_DIGITS:], problem=str(reply))
+        elif isinstance(reply, BaseException):
+            raise reply
+        # Since the scan, the run may have expired, and another may have taken its id.
+        elif reply is not None and (summary := summarise(reply.info)).cursor == position:
+            summaries.append(summary)
+    return summaries

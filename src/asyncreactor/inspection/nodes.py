@@ -1,0 +1,141 @@
+"""Reports on the nodes of one part of a run."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, cast
+
+from asyncreactor.definition.plan import Sketch
+from asyncreactor.errors import IncompatibleRun, InvalidInput
+from asyncreactor.inspection.reports import NodeKind, NodeReport
+from asyncreactor.inspection.states import MAPS, progress_of, status_of
+from asyncreactor.inspection.stored import StoredRun, last_index, recorded
+from asyncreactor.journal import logs
+from asyncreactor.link.clock import moment
+from asyncreactor.link.pages import MissingPage
+from asyncreactor.values import wire
+from asyncreactor.values.library import Pages, Results
+from asyncreactor.values.shape import LOOSE
+
+_SHOWN_AS = {"stream": "step", "partial_map": "map"}
+_UNKNOWN: Any = object()
+
+
+def _parent_of(path: str) -> str:
+    return path[: path.rindex("[")] if path.endswith("]") else path.rpartition(".")[0]
+
+
+def _when(at: int) -> datetime | None:
+    return moment(at) if at else None
+
+
+class Part:
+    """The nodes at and below a path. Only a map at that very path shows its elements."""
+
+    def __init__(self, stored: StoredRun, path: str) -> None:
+        self._stored = stored
+        self._path = path
+        self._items: dict[str, bytes] = {}
+        self.paths: dict[str, Sketch] = {}
+
+    async def load(self, offset: int, limit: int) -> None:
+        stored, path = self._stored, self._path
+        if path and (stored.sketch(path) is None or "[]" in path):
+            raise self._no_such_node()
+        await stored.reach([path])
+        for outer in logs.lineage(path):
+            if outer.endswith("]") and (element := last_index(outer)):
+                pages = stored.state(element[0]).map
+                if pages is None or element[1] >= pages.items.count:
+                    raise self._no_such_node()
+                await self._load_items(element[0], pages.items, range(element[1], element[1] + 1))
+        self.paths = dict(self._below(path))
+        if (pages := stored.state(path).map) is not None:
+            window = range(pages.items.count)[offset : offset + limit]
+            await stored.reach(f"{path}[{index}]" for index in window)
+            await self._load_items(path, pages.items, window)
+            for index in window:
+                self.paths.update(self._below(f"{path}[{index}]"))
+
+    def _no_such_node(self) -> InvalidInput:
+        return InvalidInput(f"run {self._stored.info.id!r} has no node at {self._path!r}")
+
+    def _below(self, path: str) -> Iterator[tuple[str, Sketch]]:
+        pattern = logs.pattern(path)
+        for known, sketch in self._stored.sketches.items():
+            rest = known[len(pattern) :]
+            if logs.within(known, pattern) and "[" not in rest:
+                yield path + rest, sketch
+
+    async def _load_items(self, path: str, items: Pages, window: range) -> None:
+        if not window:
+            return
+        numbers = range(window[0] // items.size, window[-1] // items.size + 1)
+        try:
+            found = await self._stored.link.read_pages(items, numbers)
+        except (MissingPage, IncompatibleRun) as error:
+            self._stored.problems.append(str(error))
+            return
+        for index, raw in enumerate(found, numbers[0] * items.size):
+            self._items[f"{path}[{index}]"] = raw
+
+    def reports(self) -> tuple[NodeReport, ...]:
+        return tuple(self._report(path, sketch) for path, sketch in self.paths.items())
+
+    def _report(self, path: str, sketch: Sketch) -> NodeReport:
+        stored, parent = self._stored, _parent_of(path)
+        state, status = stored.state(path), status_of(stored, path, sketch.kind)
+        needs = (f"{parent}.{name}" if parent else name for name in sketch.needs)
+        spawned = stored.run.spawned.get(path)
+        error = state.error
+        if error is None and (trip := stored.run.root.trip) and trip.culprit == path:
+            error = trip.error
+        return NodeReport(
+            path=path,
+            kind=cast(NodeKind, _SHOWN_AS.get(sketch.kind, sketch.kind)),
+            state=status,
+            parent=parent,
+            needs=tuple(need for need in needs if stored.sketch(need)),
+            attempts=state.attempt,
+            started=_when(state.started),
+            ended=_when(state.ended),
+            due=_when(state.until) if status in ("waiting", "paused") else None,
+            arguments=self._arguments(path) if status != "pending" else {},
+            result=self._result(path),
+            error=recorded(error) if error and not state.done else None,
+            progress=progress_of(stored, path),
+            spawned=spawned.run_id if spawned else None,
+        )
+
+    def _result(self, path: str) -> Any:
+        stored = self._stored
+        state, sketch = stored.state(path), stored.sketch(path)
+        if not state.done:
+            return None
+        if state.map is None or sketch is None or sketch.kind not in MAPS:
+            return stored.value(state.value)
+        count, atomic = state.map.items.count, sketch.kind == "map"
+        pages = Pages(
+            stored.info.id, path, "values" if atomic else "outcomes", count, state.map.size, count
+        )
+        return Results(pages, LOOSE, stored.link)
+
+    def _arguments(self, path: str) -> dict[str, Any]:
+        """What the node's first start stored, and the inputs and results that it refers to."""
+        stored = self._stored
+        if not path:
+            return {name: stored.value(raw) for name, raw in stored.journal.inputs.items()}
+        sketch, parent = stored.sketch(path), _parent_of(path)
+        links = sketch.links if sketch else {}
+        scope = self._arguments(parent) if any(k[0] == "$" for k in links.values()) else {}
+        found = {}
+        for name, link in links.items():
+            if link == wire.MASK:
+                found[name] = wire.MASK
+            elif path in self._items and not found:  # An element's first parameter is its item.
+                found[name] = stored.value(self._items[path])
+            elif link.startswith("$"):
+                found[name] = scope.get(link[1:], _UNKNOWN)
+            else:
+                found[name] = self._result(f"{parent}.{link}" if parent else link)
+        found |= {name: stored.value(raw) for name, raw in (stored.state(path).args or {}).items()}
+        return {name: value for name, value in found.items() if value is not _UNKNOWN}

@@ -1,0 +1,181 @@
+"""What inspection reports. Times are in UTC, on the store's clock, and secrets are masked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from asyncreactor.errors import RecordedError
+from asyncreactor.outcomes import Outcome, RollbackFailure, Status
+
+NodeKind: TypeAlias = Literal["step", "reactor", "map", "switch", "spawn", "interrupt", "sleep"]
+NodeStatus: TypeAlias = Literal[
+    "pending",  # It has not begun.
+    "running",
+    "waiting",  # For a gate, a timer, another attempt or a worker.
+    "paused",  # For a payload.
+    "completed",
+    "skipped",
+    "failed",
+    "halted",
+    "cut_off",  # A step whose owner was interrupted or died, so its outcome is unknown.
+    "stopped",  # Anything else that the run left part-way.
+    "compensating",
+    "compensated",
+    "undoing",
+    "undone",
+    "rollback_failed",
+]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class RunSummary:
+    """One run in a list.
+
+    `live` says that a process holds it, `due` when a worker should next look at it, and `note`
+    why no worker can take it. `cursor` continues a list after this run.
+    """
+
+    id: str
+    reactor: str
+    status: Status
+    queue: str
+    created: datetime
+    updated: datetime
+    due: datetime | None
+    live: bool
+    attention: bool
+    note: str
+    cursor: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class MapProgress:
+    """How many of a map's elements have completed or failed, and how many were `undone` since.
+
+    A report reads a bounded number of pages. If that was too few, `exact` is false and the
+    counts are lower bounds.
+    """
+
+    total: int
+    completed: int
+    failed: int
+    undone: int
+    exact: bool
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class NodeReport:
+    """One node of a run.
+
+    `parent` and `needs` are paths, and the parent of a top-level node is "". An object among the
+    values is a dict of its fields. `error` is that of the latest attempt, `due` is when a timer
+    or back-off ends, and `spawned` is the id of the run that a spawn made.
+    """
+
+    path: str
+    kind: NodeKind
+    state: NodeStatus
+    parent: str = ""
+    needs: tuple[str, ...] = ()
+    attempts: int = 0
+    started: datetime | None = None
+    ended: datetime | None = None
+    due: datetime | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    result: Any = None
+    error: RecordedError | None = None
+    progress: MapProgress | None = None
+    spawned: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TimelineEntry:
+    """Something that happened to the node at `path`, or to the run if `path` is ""."""
+
+    at: datetime
+    path: str
+    event: str
+    detail: str = ""
+    error: RecordedError | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class GateUse:
+    """A gate that the node at `path`, or the run itself, holds or waits for."""
+
+    id: str
+    kind: str
+    key: str
+    path: str
+    held: bool
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class RunReport:
+    """What a run did, and what it has left in place.
+
+    `nodes` and `timeline` cover the part that was asked for; the rest is about the whole run.
+    `in_place` has the paths of steps and maps with work that was not taken back. `cut_off` has
+    the steps whose outcome is unknown, and `unfinished` the hooks that were cut off, as the hook's
+    kind by path. `unapplied` has the interrupts whose accepted payload was not applied. `parent`
+    is the id of the run that spawned this one. `problem` says what could not be read, if anything.
+    """
+
+    summary: RunSummary
+    version: int | None = None
+    parent: str | None = None
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    outcome: Outcome[Any] | None = None
+    nodes: tuple[NodeReport, ...] = ()
+    timeline: tuple[TimelineEntry, ...] = ()
+    in_place: tuple[str, ...] = ()
+    cut_off: tuple[str, ...] = ()
+    unfinished: Mapping[str, str] = field(default_factory=dict)
+    rollback_failures: tuple[RollbackFailure, ...] = ()
+    unapplied: tuple[str, ...] = ()
+    gates: tuple[GateUse, ...] = ()
+    problem: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class GateReport:
+    """A gate in use. `held_by` and `queued` have the run ids at the front of its line.
+
+    `marked_until` is when the current period of a `Period` ends.
+    """
+
+    id: str
+    kind: str
+    key: str
+    holders: int
+    waiters: int
+    held_by: tuple[str, ...]
+    queued: tuple[str, ...]
+    marked_until: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class WorkerReport:
+    address: str
+    host: str
+    pid: int
+    queues: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class QueueReport:
+    """`due` runs wait for a worker. `earliest` is when the first run was, or will be, due."""
+
+    name: str
+    due: int
+    earliest: datetime
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Census:
+    """How many runs each reactor has in each status, and how many of them need attention."""
+
+    runs: Mapping[str, Mapping[Status, int]]
+    attention: Mapping[str, int]
+    queues: tuple[QueueReport, ...]

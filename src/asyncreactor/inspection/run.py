@@ -1,0 +1,142 @@
+"""The report on one run."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from asyncreactor.errors import IncompatibleRun, InvalidInput
+from asyncreactor.inspection.listing import summarise
+from asyncreactor.inspection.nodes import Part
+from asyncreactor.inspection.reports import GateUse, RunReport, RunSummary
+from asyncreactor.inspection.states import MAPS, STEPS, progress_of, status_of
+from asyncreactor.inspection.stored import StoredRun, last_index, recorded
+from asyncreactor.inspection.timeline import timeline
+from asyncreactor.journal import logs, messages
+from asyncreactor.link.link import Link
+from asyncreactor.outcomes import Outcome, RollbackFailure
+from asyncreactor.stores import ops
+
+
+async def inspect_run(
+    link: Link, run_id: str, *, path: str | None = None, offset: int = 0, limit: int = 100
+) -> RunReport:
+    """Report on a run's nodes, or those at and below `path`. Raises `RunNotFound`.
+
+    A map shows only its progress, unless it is at `path`: then `limit` of its elements follow it,
+    from index `offset` on. A run that cannot be read gives a report with a `problem`.
+    """
+    if offset < 0 or limit < 0:
+        raise InvalidInput(f"offset and limit must not be negative, but are {offset} and {limit}")
+    snapshot = await link.read(run_id, logs.MAIN, logs.INPUTS, logs.OUTCOME, ops.INBOX)
+    summary = summarise(snapshot.info)
+    try:
+        stored = StoredRun(link, snapshot)
+    except IncompatibleRun as error:
+        return RunReport(summary=summary, problem=str(error))
+    part = Part(stored, path or "")
+    await part.load(offset, limit)
+    await stored.survey()
+    resumed = _resumed(stored)
+    await stored.reach(resumed, spare=True)
+    run = stored.run
+    states = {
+        node: status_of(stored, node, sketch.kind)
+        for node, _ in stored.states()
+        if (sketch := stored.sketch(node))
+    }
+    held = summary.live and run.aborted is None
+    return RunReport(
+        summary=summary,
+        version=run.opened.version,
+        parent=run.opened.parent[0] if run.opened.parent else None,
+        inputs={name: stored.value(raw) for name, raw in stored.journal.inputs.items()},
+        outcome=_outcome(stored, summary, snapshot.logs[2]),
+        nodes=part.reports(),
+        timeline=timeline(stored, lambda node: node in part.paths or not (node or path)),
+        in_place=tuple(_in_place(stored)),
+        cut_off=tuple(node for node, state in states.items() if state == "cut_off"),
+        unfinished={
+            node: stored.state(node).unwinding or ""
+            for node, state in states.items()
+            if state in ("compensating", "undoing") and not held
+        },
+        rollback_failures=tuple(
+            RollbackFailure(path=s.path, kind=s.kind, reason=s.reason, error=recorded(s.error))
+            for s in run.leftovers.values()
+        ),
+        unapplied=tuple(node for node in resumed if _is_unapplied(stored, node)),
+        gates=tuple(_gates(stored)),
+        problem="; ".join(dict.fromkeys(stored.problems)),
+    )
+
+
+def _outcome(stored: StoredRun, summary: RunSummary, log: Sequence[bytes]) -> Outcome[Any] | None:
+    if not log:
+        return None
+    try:
+        _, raw = logs.unseal(logs.VERSIONED_VALUE, log[0], logs.OUTCOME)
+    except IncompatibleRun as error:
+        stored.problems.append(str(error))
+        return None
+    outcome: Outcome[Any] | None = stored.value(raw)
+    # The run may have been resumed, recovered or undone since.
+    return outcome if outcome is not None and outcome.status is summary.status else None
+
+
+def _in_place(stored: StoredRun) -> Iterator[str]:
+    for path, sketch in stored.sketches.items():
+        if "[" in path:
+            continue
+        if sketch.kind in STEPS:
+            state = status_of(stored, path, sketch.kind)
+            if state in ("completed", "undoing", "rollback_failed"):
+                yield path
+        elif sketch.kind in MAPS and (progress := progress_of(stored, path)):
+            stuck = any(logs.within(left, path) for left in stored.run.leftovers)
+            if stuck or progress.completed > progress.undone or _has_loose_ends(stored, path):
+                yield path
+
+
+def _has_loose_ends(stored: StoredRun, path: str) -> bool:
+    """Whether an element that is part-way through has a completed step."""
+    return not stored.state(path).unwound and any(
+        status_of(stored, node, sketch.kind) in ("completed", "undoing")
+        for node, _ in stored.states()
+        if node.startswith(f"{path}[") and (sketch := stored.sketch(node)) and sketch.kind in STEPS
+    )
+
+
+def _resumed(stored: StoredRun) -> list[str]:
+    """The interrupts that accepted a payload, but for those in pages that all went well."""
+    answers = [m for m in stored.mail if isinstance(m, messages.Answer) and m.kind == "resumed"]
+    return [path for path in dict.fromkeys(a.path for a in answers) if not _went_well(stored, path)]
+
+
+def _went_well(stored: StoredRun, path: str) -> bool:
+    while nearest := last_index(path):
+        path, index = nearest
+        pages = stored.state(path).map
+        if pages and (settled := pages.settled.get(index // pages.size)) and not settled.failures:
+            return True
+    return False
+
+
+def _is_unapplied(stored: StoredRun, path: str) -> bool:
+    names = (stored.log_name(outer) for outer in logs.lineage(path))
+    known = all(name is None or name in stored.logs for name in names)
+    return known and not stored.state(path).done
+
+
+def _gates(stored: StoredRun) -> Iterator[GateUse]:
+    uses = {
+        (pin.gate, pin.path): (pin.kind, pin.label, pin.stage == "granted")
+        for pin in stored.run.pins.values()
+    }
+    if stored.info.owner:
+        for path, state in [("", stored.run.root), *stored.states()]:
+            unwinding = state.unwinding is not None and not state.unwound
+            busy = not stored.run.ended if not path else state.running or unwinding
+            for kind, gate, key in state.keys or ():
+                if state.waited or (busy and kind != "rate_limit"):
+                    uses.setdefault((gate, path), (kind, key, not state.waited))
+    for (gate, path), (kind, key, held) in uses.items():
+        yield GateUse(id=gate, kind=kind, key=key, path=path, held=held)

@@ -1,0 +1,147 @@
+"""One stored run, of whose map pages only a bounded number are ever read."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from asyncreactor.definition.plan import Sketch, read_outline
+from asyncreactor.errors import IncompatibleRun, RecordedError
+from asyncreactor.journal import logs, messages
+from asyncreactor.journal import records as r
+from asyncreactor.journal.state import MapState, NodeState
+from asyncreactor.link.link import Link
+from asyncreactor.stores import ops
+from asyncreactor.values import wire
+from asyncreactor.values.library import SOURCE, ErrorInfo
+
+#: How many pages a report reads beyond those that were asked for.
+_SPARE_PAGES = 12
+_INDEX = re.compile(r"\[(\d+)\]")
+_NOT_BEGUN = NodeState()
+
+# An error is rebuilt from its record, because the text of the original was never masked.
+_decode = wire.decoder(
+    {wire.SECRET: lambda body: wire.MASK, wire.ERROR: lambda body: ErrorInfo(*body).rebuild()}
+)
+
+
+def recorded(info: ErrorInfo) -> RecordedError:
+    return RecordedError(info.type_name, info.message, info.traceback)
+
+
+def last_index(path: str) -> tuple[str, int] | None:
+    """The path of the nearest map around a node, and the index of the node's element."""
+    found = list(_INDEX.finditer(path))
+    return (path[: found[-1].start()], int(found[-1][1])) if found else None
+
+
+class StoredRun:
+    def __init__(self, link: Link, snapshot: ops.Snapshot) -> None:
+        main, inputs, _, inbox = snapshot.logs
+        self.link = link
+        self.info = snapshot.info
+        self.journal = logs.read_journal(self.info.format, main, inputs)
+        self.run = self.journal.run
+        self.logs = {logs.MAIN: self.journal.log}
+        self.records = list(logs.read_records(main, logs.MAIN))
+        self.mail = [messages.decode(raw) for raw in inbox]
+        self.problems: list[str] = []
+        self._spare = _SPARE_PAGES
+        self._values: dict[bytes, Any] = {}
+        for message in self.mail[self.run.heard :]:
+            if isinstance(message, messages.Relay):
+                for record in logs.read_records([message.chunk], ops.INBOX):
+                    self.journal.fold(record)
+                    self.records.append(record)
+        try:
+            outline = read_outline(self.run.outline)
+        except msgspec.DecodeError as error:
+            raise IncompatibleRun(f"the journal is damaged, in its outline: {error}") from None
+        self.sketches = {sketch.path: sketch for sketch in outline if sketch.kind != "correlate"}
+
+    def sketch(self, path: str) -> Sketch | None:
+        return self.sketches.get(logs.pattern(path))
+
+    def log_name(self, path: str) -> str | None:
+        """The log that has a node's records, if its map is known to have reached it."""
+        if (nearest := last_index(path)) is None:
+            return logs.MAIN
+        outer, index = nearest
+        pages = self.state(outer).map
+        if pages is None or index // pages.size not in pages.reached:
+            return None
+        return logs.page_log(outer, index // pages.size)
+
+    def state(self, path: str) -> NodeState:
+        log = self.logs.get(self.log_name(path) or "")
+        return log.nodes.get(path, _NOT_BEGUN) if log else _NOT_BEGUN
+
+    def states(self) -> Iterator[tuple[str, NodeState]]:
+        """Every node in the logs that have been read."""
+        for name, log in self.logs.items():
+            own_map = name.rpartition("#")[0]
+            yield from ((path, s) for path, s in log.nodes.items() if path not in ("", own_map))
+
+    def value(self, raw: bytes) -> Any:
+        if raw and raw not in self._values:
+            token = SOURCE.set(self.link)
+            try:
+                self._values[raw] = _decode(raw)
+            except Exception as error:  # Such as a time zone that this machine lacks.
+                self.problems.append(f"a stored value cannot be read ({type(error).__name__})")
+                self._values[raw] = None
+            finally:
+                SOURCE.reset(token)
+        return self._values.get(raw)
+
+    async def load(self, names: Iterable[str | None], *, spare: bool = False) -> bool:
+        """Read these pages, or as many as can be spared. Says whether any was new."""
+        wanted = [name for name in dict.fromkeys(names) if name and name not in self.logs]
+        if spare:
+            wanted = wanted[: self._spare]
+            self._spare -= len(wanted)
+        if not wanted:
+            return False
+        found = await self.link.read(self.info.id, *wanted)
+        for name, chunks in zip(wanted, found.logs, strict=True):
+            log = self.logs[name] = logs.Log(name)
+            try:
+                records = list(logs.read_records(chunks, name))
+            except IncompatibleRun as error:
+                self.problems.append(str(error))
+                continue
+            if not records:
+                self.problems.append(f"the store no longer has the page `{name}`")
+            self.records += records
+            for record in records:
+                if isinstance(record, r.NodeRecord):
+                    log.fold(record)
+        return True
+
+    async def reach(self, paths: Iterable[str], *, spare: bool = False) -> None:
+        """Read the pages that lead to these nodes, at any depth."""
+        elements = [p for path in paths for p in logs.lineage(path) if p.endswith("]")]
+        while await self.load(map(self.log_name, elements), spare=spare):
+            pass
+
+    async def survey(self) -> None:
+        """Read the pages in which work is going on, or was cut off."""
+        while await self.load(self._open_pages(), spare=True):
+            pass
+
+    def _open_pages(self) -> list[str]:
+        return [
+            logs.page_log(path, page)
+            for path, state in self.states()
+            if state.map is not None
+            for page in self._open_in(state.map)
+        ]
+
+    def _open_in(self, pages: MapState) -> list[int]:
+        unsettled = sorted(pages.reached - pages.settled.keys(), reverse=True)
+        if not (self.run.backward or pages.cleaned):
+            return unsettled
+        # A rollback works down from the highest index.
+        return sorted(pages.reached - pages.cleaned, reverse=True)[:2] + unsettled

@@ -1,0 +1,115 @@
+"""A run's records, in the words of an operator."""
+
+from collections.abc import Callable
+
+from asyncreactor.inspection.reports import TimelineEntry
+from asyncreactor.inspection.stored import StoredRun, recorded
+from asyncreactor.journal import records as r
+from asyncreactor.link.clock import moment
+from asyncreactor.values.library import ErrorInfo
+
+_LONGEST = 1000
+_FINISHED = {"compensate": "compensated", "undo": "undone", "undo_all": "undone"}
+
+
+def timeline(stored: StoredRun, shown: Callable[[str], bool]) -> tuple[TimelineEntry, ...]:
+    """The latest entries of the nodes that are shown, oldest first."""
+    entries = []
+    hooks: dict[str, str] = {}
+    stuck = {(r_.path, r_.at) for r_ in stored.records if isinstance(r_, r.Stuck)}
+    for record in sorted(stored.records, key=lambda record: record.at):
+        path = getattr(record, "path", "")
+        if isinstance(record, r.Unwinding):
+            hooks[path] = record.kind
+        if isinstance(record, r.Unwound):
+            kind = hooks.pop(path, None)
+            told = (_FINISHED[kind], "") if kind and (path, record.at) not in stuck else None
+        else:
+            told = _of_node(record) or _of_run(record)
+        if isinstance(record, r.Stuck):
+            hooks.pop(path, None)
+        if told is not None and (shown(path) or not isinstance(record, r.NodeRecord)):
+            entries.append(
+                TimelineEntry(
+                    at=moment(record.at),
+                    path=path,
+                    event=told[0],
+                    detail=told[1],
+                    error=recorded(error) if (error := _error_of(record)) else None,
+                )
+            )
+    if (omitted := len(entries) - _LONGEST) > 0:
+        last = entries[omitted - 1].at
+        detail = f"{omitted:,} earlier entries"
+        entries[:omitted] = [TimelineEntry(at=last, path="", event="omitted", detail=detail)]
+    return tuple(entries)
+
+
+def _error_of(record: r.Record) -> ErrorInfo | None:
+    if isinstance(record, r.Deferred | r.Failed | r.Stuck):
+        return record.error
+    return record.cause if isinstance(record, r.Aborted) else None
+
+
+def _until(at: int) -> str:
+    return f"until {moment(at):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _of_node(record: r.Record) -> tuple[str, str] | None:
+    match record:
+        case r.Started(attempt=attempt) if attempt > 1:
+            return "started", f"attempt {attempt}"
+        case r.Started(choice=str(choice)):
+            return "started", f"chose {choice}"
+        case r.Started():
+            return "started", _until(record.until) if record.until else ""
+        case r.Done() if record.path:
+            return "skipped" if record.skipped else "completed", ""
+        case r.Deferred():
+            return "retrying" if record.error else "waiting", _until(record.until)
+        case r.Failed():
+            return "failed", "its outcome is unknown" if record.unknown else ""
+        case r.Withdrawn():
+            return "withdrawn", "its body did not run"
+        case r.Reset():
+            return "reset", ""
+        case r.Waited(warned=False) if record.since:
+            return "waiting", ", ".join(f"{kind} {key}" for kind, _, key in record.keys or ())
+        case r.Unwinding():
+            kind = record.kind
+            event = "compensating" if kind == "compensate" else "undoing"
+            return event, kind if kind == "undo_all" else ""
+    return None
+
+
+def _of_run(record: r.Record) -> tuple[str, str] | None:
+    match record:
+        case r.Opened():
+            return "created", f"{record.reactor}, version {record.version}"
+        case r.Redrawn():
+            return "redefined", "it goes on under an edited definition"
+        case r.Halted():
+            return "halted", record.reason
+        case r.Pivoted():
+            return "pivoted", "nothing is rolled back from here on"
+        case r.HandedOff():
+            return "handed_off", ""
+        case r.Turned():
+            return "requested", record.to
+        case r.Aborted():
+            return "aborted", ", ".join(record.interrupted[:5])
+        case r.Recovered():
+            return "recovered", "on request" if record.asked else ""
+        case r.Ended():
+            return "ended", record.status
+        case r.Stuck():
+            return "rollback_failed", f"{record.kind}, {record.reason}"
+        case r.Dismissed():
+            return "dismissed", ""
+        case r.Spawned(stage="made"):
+            return "spawned", record.run_id
+        case r.Spawned(stage="withdrawn"):
+            return "withdrawn", record.run_id
+        case r.Spawned(stage="left"):
+            return "left_running", record.run_id
+    return None
