@@ -5,9 +5,9 @@ from asyncreactor.inspection.listing import list_runs, summarise
 from asyncreactor.inspection.namespace import WORKERS, census, list_gates, live_workers
 from asyncreactor.inspection.reports import (
     Census,
+    ElementCounts,
     GateReport,
     GateUse,
-    MapProgress,
     NodeKind,
     NodeReport,
     NodeStatus,
@@ -22,9 +22,9 @@ from asyncreactor.inspection.run import inspect_run
 __all__ = [
     "WORKERS",
     "Census",
+    "ElementCounts",
     "GateReport",
     "GateUse",
-    "MapProgress",
     "NodeKind",
     "NodeReport",
     "NodeStatus",

@@ -50,7 +50,7 @@ class RunSummary:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class MapProgress:
+class ElementCounts:
     """How many of a map's elements have completed or failed, and how many were `undone` since.
 
     A report reads a bounded number of pages. If that was too few, `exact` is false and the
@@ -85,7 +85,7 @@ class NodeReport:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     result: Any = None
     error: RecordedError | None = None
-    progress: MapProgress | None = None
+    progress: ElementCounts | None = None
     spawned: str | None = None
 
 

@@ -1,6 +1,6 @@
 """Says in one word where a node stands, and counts a map's elements."""
 
-from asyncreactor.inspection.reports import MapProgress, NodeStatus
+from asyncreactor.inspection.reports import ElementCounts, NodeStatus
 from asyncreactor.inspection.stored import StoredRun, last_index
 from asyncreactor.journal import logs
 from asyncreactor.journal.state import NodeState
@@ -65,7 +65,7 @@ def _under_way(stored: StoredRun, kind: str, state: NodeState) -> NodeStatus:
     return "running" if live and not (state.waited or kind in (*STEPS, "sleep")) else "waiting"
 
 
-def progress_of(stored: StoredRun, path: str) -> MapProgress | None:
+def progress_of(stored: StoredRun, path: str) -> ElementCounts | None:
     whole = stored.state(path)
     if (pages := whole.map) is None:
         return None
@@ -98,7 +98,7 @@ def progress_of(stored: StoredRun, path: str) -> MapProgress | None:
             if left.startswith(f"{path}[") and record.kind != "compensate"
         }
         undone = max(0, undone - sum(_was_done(stored, element) for element in stuck))
-    return MapProgress(
+    return ElementCounts(
         total=pages.items.count, completed=completed, failed=failed, undone=undone, exact=exact
     )
 
