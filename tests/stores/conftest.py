@@ -2,7 +2,7 @@ import pytest
 
 from tests.stores.driver import driving
 from tests.support.footprint import footprint
-from tests.support.servers import Cluster
+from tests.support.servers import Certificate, Cluster
 
 
 @pytest.fixture(scope="session")
@@ -39,3 +39,8 @@ def leftovers(request, url, namespace):
         return [name for name in names if not name.endswith(("partitions", "hints", "sequence"))]
 
     return find
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    return Certificate(tmp_path_factory.mktemp("tls"))

@@ -11,8 +11,9 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import quote, urlencode
 
 import redis
 from redis.backoff import NoBackoff
@@ -41,19 +42,64 @@ def free_port():
     raise RuntimeError("found no free port on loopback")
 
 
-class RedisServer:
-    """One server process. Options are redis.conf directives, with `_` for `-`."""
+class Certificate:
+    """A self-signed certificate for loopback, which servers and their clients all present."""
 
-    def __init__(self, directory, *, arguments=(), lines=(), **options):
+    def __init__(self, directory):
+        self.file, self.key = Path(directory, "loopback.crt"), Path(directory, "loopback.key")
+        request = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+            f" -subj /CN=loopback -addext subjectAltName=IP:{HOST}"
+        )
+        command = [*request.split(), "-out", self.file, "-keyout", self.key]
+        subprocess.run(command, check=True, capture_output=True)
+
+    @property
+    def client_options(self):
+        return {"ssl_ca_certs": self.file, "ssl_certfile": self.file, "ssl_keyfile": self.key}
+
+    def directives(self, port):
+        files = {
+            "tls_cert_file": self.file,
+            "tls_ca_cert_file": self.file,
+            "tls_key_file": self.key,
+        }
+        quoted = {name: f'"{path}"' for name, path in files.items()}
+        return {
+            "port": 0,
+            "tls_port": port,
+            "tls_replication": "yes",
+            "tls_cluster": "yes",
+        } | quoted
+
+
+def _url(servers, kind="", *, like, path="", **query):
+    """Names `servers`, with the password and the TLS settings of the server `like`."""
+    scheme = "rediss" if like.tls else "redis"
+    credentials = f":{quote(like.password, safe='')}@" if like.password else ""
+    hosts = ",".join(f"{HOST}:{server.port}" for server in servers)
+    query |= like.tls.client_options if like.tls else {}
+    return f"{scheme}{kind}://{credentials}{hosts}{path}{'?' * bool(query)}{urlencode(query)}"
+
+
+class RedisServer:
+    """One server process. Options are redis.conf directives, with `_` for `-`.
+
+    With a `Certificate` as `tls`, it speaks nothing but TLS.
+    """
+
+    def __init__(self, directory, *, arguments=(), lines=(), tls=None, **options):
         self._binary = server_binary() or redis_missing("this test starts its own redis-server")
         self.port = free_port()
         self.directory = Path(tempfile.mkdtemp(prefix="redis-", dir=directory))
         self.process = None
         self._arguments = arguments
-        self._password = options.get("requirepass")
+        self.password = options.get("requirepass")
+        self.tls = tls
         self._config = self.directory / "redis.conf"
         self._log = self.directory / "redis.log"
         settings = {"bind": HOST, "port": self.port, "save": '""', **options}
+        settings |= tls.directives(self.port) if tls else {}
         directives = [f"{name.replace('_', '-')} {value}" for name, value in settings.items()]
         self._config.write_text("\n".join([*directives, *lines, ""]))
 
@@ -66,8 +112,7 @@ class RedisServer:
 
     @property
     def url(self):
-        credentials = f":{self._password}@" if self._password else ""
-        return f"redis://{credentials}{HOST}:{self.port}"
+        return _url([self], like=self)
 
     @property
     def running(self):
@@ -104,13 +149,8 @@ class RedisServer:
         self.start()
 
     def client(self):
-        return redis.Redis(
-            HOST,
-            self.port,
-            password=self._password,
-            protocol=2,
-            decode_responses=True,
-            retry=Retry(NoBackoff(), 0),
+        return redis.Redis.from_url(
+            self.url, protocol=2, decode_responses=True, retry=Retry(NoBackoff(), 0)
         )
 
     def command(self, *words):
@@ -121,6 +161,10 @@ class RedisServer:
 
     def is_synced_replica(self):
         return "master_link_status:up" in self.command("INFO", "replication")
+
+    def offset(self):
+        with self.client() as client:
+            return client.info("replication")["master_repl_offset"]
 
     def _answers(self):
         if not self.running:
@@ -145,6 +189,12 @@ class _ServerGroup:
     def __exit__(self, *exc_info):
         self._stack.close()
 
+    def replicate(self):
+        """Wait until the replicas have every write made so far."""
+        for primary, replica in self._pairs():
+            wanted = primary.offset()
+            wait_until(lambda replica=replica, wanted=wanted: replica.offset() >= wanted)
+
     def _start(self, **options):
         return self._stack.enter_context(RedisServer(self._directory, **options))
 
@@ -154,13 +204,15 @@ class SentinelSet(_ServerGroup):
 
     service = "primary"
 
-    def __init__(self, directory, **options):
+    def __init__(self, directory, *, sentinel_password=None, **options):
         super().__init__(directory, options)
+        self._password = sentinel_password
 
     @property
     def url(self):
-        addresses = ",".join(f"{HOST}:{sentinel.port}" for sentinel in self.sentinels)
-        return f"redis+sentinel://{addresses}/{self.service}"
+        query = {"sentinel_password": self._password} if self._password else {}
+        path = f"/{self.service}"
+        return _url(self.sentinels, "+sentinel", like=self.servers[0], path=path, **query)
 
     @property
     def primary(self):
@@ -193,8 +245,13 @@ class SentinelSet(_ServerGroup):
         self.servers = [primary, replica]
         wait_until(replica.is_synced_replica)
         lines.insert(0, f"sentinel monitor {self.service} {HOST} {primary.port} 2")
-        self.sentinels = [self._start(arguments=["--sentinel"], lines=lines) for _ in range(3)]
+        own = {"arguments": ["--sentinel"], "lines": lines, "tls": options.get("tls")}
+        own |= {"requirepass": self._password} if self._password else {}
+        self.sentinels = [self._start(**own) for _ in range(3)]
         wait_until(lambda: all(map(self._knows_everyone, self.sentinels)))
+
+    def _pairs(self):
+        return [(self.primary, self.replica)]
 
     def _named_by(self, sentinel):
         return int(sentinel.command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.service)[1])
@@ -214,7 +271,7 @@ class Cluster(_ServerGroup):
 
     @property
     def url(self):
-        return "redis+cluster://" + ",".join(f"{HOST}:{node.port}" for node in self.primaries)
+        return _url(self.primaries, "+cluster", like=self.primaries[0])
 
     @property
     def nodes(self):
@@ -228,6 +285,29 @@ class Cluster(_ServerGroup):
         self.primaries[shard], self.replicas[shard] = new, old
         wait_until(self._healthy)
         return old
+
+    @contextmanager
+    def moving(self, slot, source, target):
+        """Migrate a slot. It is in transit for the length of the block."""
+        source_id, target_id = (node.command("CLUSTER", "MYID") for node in (source, target))
+        target.command("CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
+        source.command("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
+        try:
+            yield
+        finally:
+            while keys := source.command("CLUSTER", "GETKEYSINSLOT", slot, 1000):
+                source.command("MIGRATE", HOST, target.port, "", 0, 30_000, "KEYS", *keys)
+            for node in dict.fromkeys([target, source, *self.primaries]):
+                node.command("CLUSTER", "SETSLOT", slot, "NODE", target_id)
+            wait_until(self._agreed)
+
+    def _agreed(self):
+        """Whether every primary has heard of the latest change to the slots."""
+        views = [node.command("CLUSTER", "NODES").splitlines() for node in self.primaries]
+        return len({frozenset((w[0], w[6]) for w in map(str.split, view)) for view in views}) == 1
+
+    def _pairs(self):
+        return zip(self.primaries, self.replicas, strict=True)
 
     def _form(self):
         bus_ports = [free_port() for _ in range(6 if self._replicated else 3)]

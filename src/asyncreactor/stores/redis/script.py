@@ -12,9 +12,19 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from asyncreactor.stores.ops import Blob, Op, Scan
 from asyncreactor.stores.protocol import Damaged
 
-_FILES = ("prelude", "runs", "commit", "leases", "inbox", "boards", "gates", "upkeep", "dispatch")
 _LUA = files("asyncreactor.stores.redis") / "lua"
-SOURCE = b"\n".join((_LUA / f"{name}.lua").read_bytes() for name in _FILES)
+
+
+def _joined(*names: str) -> bytes:
+    return b"\n".join((_LUA / f"{name}.lua").read_bytes() for name in names)
+
+
+# Redis runs the whole source at each call, and most calls need only the first part's functions.
+SOURCE = b"%b\nlocal function define_other_ops()\n%b\nend\n%b" % (
+    _joined("prelude", "runs", "commit"),
+    _joined("leases", "inbox", "boards", "gates", "upkeep"),
+    _joined("dispatch"),
+)
 DIGEST = hashlib.sha1(SOURCE, usedforsecurity=False).hexdigest().encode()
 
 _FIRST_BLOB = 4
@@ -26,6 +36,7 @@ Call = list[tuple[str, Op[Any]]]
 
 #: What `request` raises for a lone surrogate, or a number past 64 bits.
 UNSENDABLE = (UnicodeEncodeError, OverflowError)
+_UNREADABLE = (UnicodeDecodeError, msgspec.DecodeError)
 
 
 @cache
@@ -59,6 +70,11 @@ def request(call: Call, channels: str, *, waits: bool) -> bytes:
     return command(b"EVALSHA", DIGEST, *keys, message, channels.encode(), b"%d" % waits, *blobs)
 
 
+def wait(replicas: int, seconds: float) -> bytes:
+    """A timeout of 0 would mean for ever."""
+    return command(b"WAIT", b"%d" % replicas, b"%d" % max(1, seconds * 1000))
+
+
 def fault(op: Op[Any]) -> Damaged | None:
     """Why an operation cannot be sent, if it cannot."""
     try:
@@ -81,7 +97,7 @@ def replies(call: Call, response: list[bytes]) -> tuple[int, list[Any]]:
 
     try:
         now, wrapped = _decode(response[0])
-    except UnicodeDecodeError:
+    except _UNREADABLE:
         now, parts = _split(response[0])
         wrapped = [_salvage(part) for part in parts]
     found: list[Any] = []
@@ -103,5 +119,5 @@ def replies(call: Call, response: list[bytes]) -> tuple[int, list[Any]]:
 def _salvage(reply: msgspec.Raw) -> Any:
     try:
         return _decode(reply)
-    except UnicodeDecodeError as error:
+    except _UNREADABLE as error:
         return False, str(error)

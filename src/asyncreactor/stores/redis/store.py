@@ -142,16 +142,22 @@ class RedisStore:
     async def _send(self, node: Node, calls: list[Call], lane: Lane, deadline: float) -> _Answer:
         waits = self._replicas > 0 and lane != "read"
         requests = [script.request(call, self._channels, waits=waits) for call in calls]
-        connection = self._connections.get((lane, node))
-        if connection is None:
-            connection = self._connections[lane, node] = self._topology.connection(node)
+        if waits:
+            requests.append(script.wait(self._replicas, 0.8 * _until(deadline)))
+        known = self._connections.get((lane, node))
+        connection = self._connections[lane, node] = known or self._topology.connection(node)
         try:
             async with asyncio.timeout_at(deadline):
+                if known and not known.is_connected:
+                    await self._check_partitions(deadline)
                 responses = await _exchange(connection, requests)
                 if any(isinstance(response, NoScriptError) for response in responses):
-                    responses = await self._start_over(connection, requests)
-                if waits:
-                    await self._wait_for_replicas(connection, deadline)
+                    await self._check_partitions(deadline)
+                    await connection.send_command("SCRIPT", "LOAD", script.SOURCE)
+                    await connection.read_response()
+                    responses = await _exchange(connection, requests)
+            if waits:
+                responses = self._if_replicated(responses.pop(), responses)
         except BaseException as error:
             await connection.disconnect(nowait=True)  # Replies may still be on their way.
             if not isinstance(error, TROUBLE):
@@ -168,26 +174,24 @@ class RedisStore:
                 replies += found
         return now, replies
 
-    async def _start_over(self, connection: AbstractConnection, requests: list[bytes]) -> list[Any]:
-        """The server is new, or was flushed. It may have lost the number of partitions too."""
+    async def _check_partitions(self, deadline: float) -> None:
+        """A server that has come back may have lost their number, with everything else."""
         recorded = self.partitions
-        with suppress(*TROUBLE):  # In a Cluster it is on a shard that these calls may not need.
-            async with asyncio.timeout(1):
+        with suppress(*TROUBLE):  # In a Cluster it is on a shard that this call may not need.
+            async with asyncio.timeout(_until(deadline) / 4):
                 recorded = await self._agree_on_partitions()
         if recorded != self.partitions:
             raise ResponseError(
                 f"the namespace was made anew with {recorded} partitions, and this process has "
                 f"{self.partitions}. Restart it."
             )
-        await connection.send_command("SCRIPT", "LOAD", script.SOURCE)
-        await connection.read_response()
-        return await _exchange(connection, requests)
 
-    async def _wait_for_replicas(self, connection: AbstractConnection, deadline: float) -> None:
-        patience = 0.8 * (deadline - asyncio.get_running_loop().time())
-        await connection.send_command("WAIT", self._replicas, max(1, int(patience * 1000)))
-        if (confirmed := await connection.read_response()) < self._replicas:
-            raise ResponseError(f"only {confirmed} of {self._replicas} replicas confirmed a write")
+    def _if_replicated(self, confirmed: Any, responses: list[Any]) -> list[Any]:
+        if isinstance(confirmed, int):
+            if confirmed >= self._replicas:
+                return responses
+            confirmed = ResponseError(f"{confirmed} of {self._replicas} replicas confirmed a write")
+        return [found if isinstance(found, ResponseError) else confirmed for found in responses]
 
     async def listen(self, channel: str, deliver: Callable[[str], None]) -> None:
         numbers = {tag: n for n, tag in enumerate(script.hash_tags(self.partitions))}
@@ -229,6 +233,10 @@ class RedisStore:
         except TROUBLE as error:
             raise self._unreachable(error) from None
         return found
+
+
+def _until(deadline: float) -> float:
+    return deadline - asyncio.get_running_loop().time()
 
 
 async def _exchange(connection: AbstractConnection, requests: list[bytes]) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from redis.asyncio.connection import AbstractConnection, Connection, parse_url
+from redis.exceptions import RedisError
 
 from asyncreactor.stores.protocol import redact
 
@@ -49,7 +50,7 @@ def parse(url: str) -> Settings:
     """Raises `ValueError`, with no password in it."""
     try:
         return _parse(url)
-    except ValueError as error:
+    except (ValueError, RedisError) as error:
         raise ValueError(f"{redact(url)!r}: {error}") from None
 
 

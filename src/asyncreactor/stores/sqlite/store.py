@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
@@ -18,6 +18,28 @@ T = TypeVar("T")
 _POLL_EVERY = 0.02
 _BUSY_PAUSE = 0.001
 _PATIENCE = 10.0
+_TURN, _TURN_EVERY = 0.001, 0.005
+
+
+async def _finished(job: Future[T]) -> T:
+    """Wait for the thread, and now and then stand aside for it.
+
+    A loop that is never idle lets go of the interpreter lock too briefly for another thread to get
+    it, and too often for Python to force a switch. A commit would then take seconds.
+    """
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def give_a_turn() -> None:
+        nonlocal timer
+        wait([job], _TURN)
+        timer = loop.call_later(_TURN_EVERY, give_a_turn)
+
+    timer = loop.call_later(_TURN_EVERY, give_a_turn)
+    try:
+        return await asyncio.wrap_future(job)
+    finally:
+        timer.cancel()
 
 
 class SqliteStore:
@@ -45,7 +67,7 @@ class SqliteStore:
         self._thread = ThreadPoolExecutor(1, "asyncreactor-sqlite")
         self._polling = asyncio.Lock()
         try:
-            await self._call(_PATIENCE, self._connect)
+            await self._insist(_PATIENCE, self._connect)
         except BaseException:
             await self.close()
             raise
@@ -65,34 +87,38 @@ class SqliteStore:
         return self._database
 
     async def close(self) -> None:
-        thread, self._thread = self._thread, None
-        if thread is not None:
-            closed = asyncio.wrap_future(thread.submit(self._disconnect))
-            thread.shutdown(wait=False)
-            await asyncio.shield(closed)
+        if (thread := self._thread) is not None:
+            try:
+                await self._call(self._disconnect)
+            finally:
+                self._thread = self._database = None
+                thread.shutdown(wait=False)
 
     def _unreachable(self, problem: object) -> Unreachable:
         return Unreachable(f"{self._path or 'memory://'}: {problem}")
 
-    async def _call(self, timeout: float, fn: Callable[..., T], *args: Any) -> T:
+    async def _call(self, fn: Callable[..., T], *args: Any) -> T:
+        if self._thread is None:
+            raise self._unreachable("the store is closed")
+        return await _finished(self._thread.submit(fn, *args))
+
+    async def _insist(self, timeout: float, fn: Callable[..., T], *args: Any) -> T:
         """While another process writes, the thread is given up between tries, so reads go on."""
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + timeout
-        while self._thread is not None:
+        deadline = time.monotonic() + timeout
+        while True:
             try:
-                return await loop.run_in_executor(self._thread, fn, *args)
+                return await self._call(fn, *args)
             except (sqlite3.Error, OSError) as error:
-                if not is_busy(error) or loop.time() > deadline:
+                if not is_busy(error) or time.monotonic() > deadline:
                     raise self._unreachable(error) from None
             await asyncio.sleep(_BUSY_PAUSE)
-        raise self._unreachable("the store is closed")
 
     async def execute(
         self, ops: Sequence[Op[Any]], lane: Lane, timeout: float
     ) -> tuple[int | None, list[Any]]:
         try:
             apply = self._connected().apply
-            tx, replies = await self._call(timeout, apply, ops, self.clock, self._listeners)
+            tx, replies = await self._insist(timeout, apply, ops, self.clock, self._listeners)
         except Unreachable as error:
             return None, [error] * len(ops)
         self._deliver(tx.hints)
@@ -111,7 +137,7 @@ class SqliteStore:
             async with self._polling:  # One listener polls for all.
                 while self._path is not None:
                     await asyncio.sleep(_POLL_EVERY)
-                    self._deliver(await self._call(_PATIENCE, self._connected().new_hints))
+                    self._deliver(await self._insist(_PATIENCE, self._connected().new_hints))
                 await asyncio.Future()
         finally:
             listeners.remove(deliver)

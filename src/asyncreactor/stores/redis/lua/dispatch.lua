@@ -3,19 +3,24 @@
 -- Gives the packed (time, replies), and then the blobs. A reply is {}, {value} or {false, error}.
 
 -- These are about the server, so the whole call is tried again. Any other is one run's problem.
-local REFUSALS = {'OOM', 'READONLY', 'MISCONF', 'NOREPLICAS', 'NOPERM', 'CLUSTERDOWN', 'MASTERDOWN',
-                  'non local key', 'cluster is down', 'read only', 'ACL failure', "can't run this"}
+local function is_refusal(problem)
+  for _, words in ipairs({
+    'OOM', 'READONLY', 'MISCONF', 'NOREPLICAS', 'NOPERM', 'CLUSTERDOWN', 'MASTERDOWN',
+    'non local key', 'cluster is down', 'read only', 'ACL failure', 'user executing the script',
+  }) do
+    if string.find(problem, words, 1, true) then return true end
+  end
+end
 
 local replies = {}
 for n, request in ipairs(cmsgpack.unpack(ARGV[1])) do
+  if not ops[request[2].op] then define_other_ops() end
   local done, result = pcall(ops[request[2].op], request[1], request[2])
   if done then
     replies[n] = {result}
   else
     local problem = tostring(type(result) == 'table' and result.err or result)
-    for _, refusal in ipairs(REFUSALS) do
-      if string.find(problem, refusal, 1, true) then return redis.error_reply(problem) end
-    end
+    if is_refusal(problem) then return redis.error_reply(problem) end
     replies[n] = {false, problem}
   end
 end

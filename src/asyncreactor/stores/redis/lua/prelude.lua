@@ -1,4 +1,4 @@
--- The files of this folder are joined into one script, with this one first and dispatch.lua last.
+-- The files of this folder are joined into one script by script.py, with this one first.
 -- Each defines operations of ops.py as `ops.name(p, op)`, where `p` is the partition's prefix,
 -- `<namespace>:{<tag>}:`. Text from users only ever comes last in a key.
 --

@@ -1,0 +1,132 @@
+"""What only SQLite has: a file, a write lock and a thread."""
+
+import asyncio
+import random
+import re
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from asyncreactor.stores import make_store
+from asyncreactor.stores.ops import OK, Commit, Nudge
+from asyncreactor.stores.protocol import Unreachable
+from tests.stores.driver import chunks, driving, opening
+from tests.stores.random_ops import RandomOps
+
+#: A step of a query plan that reads a whole table, or a whole namespace's part of it.
+SLOW = re.compile(r"SCAN (runs|chunks|slots|names|entries|charges)|(runs|names) .*\(namespace=\?\)")
+SECOND = Commit("r", "a.1", 2, chunks("b", first=1))
+
+
+def connect(url):
+    return closing(sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None))
+
+
+async def test_many_can_create_one_file_at_once(tmp_path):
+    async def start(run):
+        async with driving(f"sqlite:///{tmp_path}/new/folder/runs.db") as store:
+            await store.begin(run)
+            return await store.listed()
+
+    assert list("abcdefgh") in await asyncio.gather(*map(start, "abcdefgh"))
+
+
+async def test_a_write_waits_for_another_writer_while_reads_go_on(sqlite_url):
+    async with driving(sqlite_url) as store:
+        await store.begin()
+        with connect(sqlite_url) as other:
+            other.execute("BEGIN IMMEDIATE")
+            [reply] = await store.batch(SECOND, timeout=0.05)
+            assert isinstance(reply, Unreachable)
+            assert "locked" in str(reply)
+
+            write = asyncio.create_task(store.once(SECOND))
+            assert [await store.log() for _ in range(3)] == [["first"]] * 3
+            assert not write.done()
+        assert await write == OK
+
+
+async def test_a_full_disk_refuses_the_whole_batch_and_damages_nothing(sqlite_url):
+    async with driving(sqlite_url) as store:
+
+        async def limit(pages):
+            execute = store.store._database._db.execute
+            await store.store._call(lambda: execute(f"PRAGMA max_page_count = {pages}").fetchall())
+
+        await store.begin()
+        await limit(1)
+        batch = SECOND, Commit("s", "a.1", 1, chunks("x" * 100_000), "running", opening())
+        assert [type(reply) for reply in await store.batch(*batch)] == [Unreachable] * 2
+        assert await store.log() == ["first"]
+        await limit(10_000)
+        assert await store.batch(*batch) == [OK, OK]
+
+
+@pytest.mark.parametrize("foreign", ["CREATE TABLE runs (miles)", "PRAGMA user_version = 1"])
+async def test_another_programs_database_is_left_as_it_is(sqlite_url, tmp_path, foreign):
+    with connect(sqlite_url) as db:
+        db.execute(foreign)
+    before = (tmp_path / "runs.db").read_bytes()
+    with pytest.raises(Unreachable, match="another program's database"):
+        await make_store(sqlite_url, "test").open()
+    assert (tmp_path / "runs.db").read_bytes() == before
+
+
+async def test_a_newer_schema_is_refused(sqlite_url):
+    async with driving(sqlite_url):
+        pass
+    with connect(sqlite_url) as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(Unreachable, match="newer release"):
+        await make_store(sqlite_url, "test").open()
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "notes.txt/runs.db", ""])
+async def test_what_is_not_a_database_is_named(tmp_path, name):
+    (tmp_path / "notes.txt").write_text("These are not runs. " * 20)
+    with pytest.raises(Unreachable, match=tmp_path.name):
+        await make_store(f"sqlite:///{tmp_path / name}", "test").open()
+
+
+@pytest.mark.parametrize(("query", "level"), [("", 2), ("?synchronous=normal", 1)])
+async def test_commits_are_synced_unless_the_url_says_otherwise(sqlite_url, query, level):
+    async with driving(sqlite_url + query) as store:
+        execute = store.store._database._db.execute
+        assert await store.store._call(lambda: execute("PRAGMA synchronous").fetchall()) == [
+            (level,)
+        ]
+
+
+async def test_tidy_forgets_old_hints(sqlite_url):
+    async with driving(sqlite_url) as store:
+        await store.begin()
+        await store.once(Nudge("r", "topic", []))
+        with connect(sqlite_url) as db:
+            await store.tidy()
+            assert len(db.execute("SELECT * FROM hints").fetchall()) == 1
+            store.store.clock = lambda: time.time() + 60
+            await store.tidy()
+            assert db.execute("SELECT * FROM hints").fetchall() == []
+
+
+async def test_no_operation_scans_a_table_that_grows_with_the_runs():
+    async with driving("memory://") as store:
+        db, statements = store.store._database._db, set()
+        await store.store._call(db.set_trace_callback, statements.add)
+        source = RandomOps(random.Random(0))
+        for _ in range(1500):
+            source.now = store.now
+            op = source.draw()
+            source.observe(op, await store.once(op))
+        await store.store._call(db.set_trace_callback, None)
+
+        def slow_steps():
+            plans = ((sql, db.execute(f"EXPLAIN QUERY PLAN {sql}")) for sql in statements)
+            return {(sql, row[3]) for sql, plan in plans for row in plan if SLOW.search(row[3])}
+
+        # One step along an index, although its plan reads like a walk.
+        statements = {sql for sql in statements if not sql.startswith("SELECT min(queue)")}
+        assert len(statements) > 500
+        assert await store.store._call(slow_steps) == set()
