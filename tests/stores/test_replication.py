@@ -87,3 +87,24 @@ async def test_a_failover_that_loses_acknowledged_writes_ends_their_leases(tmp_p
             assert await store(Commit("s", "a.1", 2, [])) == LOST
             assert await store(Commit("taken", "b.1", 1, [])) == LOST
             assert await store.log() == ["first"]
+
+
+async def test_a_primary_that_sentinel_has_replaced_is_left_while_it_still_answers(tmp_path):
+    with SentinelSet(tmp_path) as servers:
+        async with driving(servers.url) as store:
+            await store.begin()
+            servers.replicate()
+            old, new = servers.primary, servers.replica
+            old.command(
+                "ACL", "SETUSER", "default", "-replicaof", "-slaveof"
+            )  # It stays a primary.
+
+            def replace(_):
+                servers.sentinels[0].command("SENTINEL", "FAILOVER", servers.service)
+
+            with pytest.raises(Unreachable, match="primary has changed"):
+                await store.store.listen("a", replace)
+            assert await store.insist(WRITES["journal"]) == OK
+            for server, log in [(old, ["first"]), (new, ["first", "b"])]:
+                async with driving(server.url) as direct:
+                    assert await direct.log() == log
