@@ -1,21 +1,64 @@
 """The `asyncreactor` command. Each command group is one module, registered here."""
 
-from cyclopts import App
+import io
+import sys
+from collections.abc import Sequence
 
-from asyncreactor import ReactorError
-from asyncreactor.cli._terminal import CommandError, exit_with
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from asyncreactor import ReactorError, RunNotFound
+from asyncreactor.cli import actions, gates
+from asyncreactor.cli._terminal import CommandError, Exit, exit_with
+from asyncreactor.cli.dashboard import dashboard
 from asyncreactor.cli.demo import demo
+from asyncreactor.cli.doctor import doctor
+from asyncreactor.cli.graph import graph
+from asyncreactor.cli.listing import list_runs
+from asyncreactor.cli.run import run
+from asyncreactor.cli.show import show
 from asyncreactor.cli.worker import worker
+from asyncreactor.stores.protocol import redact
 
 __all__ = ["main"]
 
-app = App(name="asyncreactor", help="Durable sagas for asyncio.")
-app.command(demo)
-app.command(worker)
+_RUN, _SEE, _FIX = (Group.create_ordered(name) for name in ("Run", "See", "Fix"))
+
+app = App(
+    name="asyncreactor",
+    help="Durable sagas for asyncio.",
+    default_parameter=Parameter(negative=()),
+)
+for _command in (run, worker, demo):
+    app.command(_command, group=_RUN)
+app.command(list_runs, name="list", group=_SEE)
+for _command in (show, graph, dashboard, doctor):
+    app.command(_command, group=_SEE)
+for _command in (actions.undo, actions.cancel, actions.recover, actions.dismiss, actions.resume):
+    app.command(_command, group=_FIX)
+_gates = app.command(App(name="gates", default_command=gates.view, group=_FIX))
+_gates.command(gates.skip)
+_gates.command(gates.reset)
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        app(words, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        exit_with(f"{_without_passwords(error, words)} See --help.", Exit.USAGE)
     except (CommandError, ReactorError) as error:
-        exit_with(error)
+        code = Exit.NOT_FOUND if isinstance(error, RunNotFound) else Exit.ERROR
+        exit_with(_without_passwords(error, words), code)
+
+
+def _without_passwords(error: Exception, words: Sequence[str]) -> str:
+    """A URL in the wrong place comes back in the complaint about it."""
+    text = str(error)
+    for word in words:
+        if "://" in word:
+            url = word.partition("=")[2] if word.startswith("-") else word
+            for quote in (str, lambda value: repr(value)[1:-1]):
+                text = text.replace(quote(url), quote(redact(url)))
+    return text

@@ -1,13 +1,17 @@
-"""Load the application's runtime from a `module:runtime` argument."""
+"""Load the application's runtime, or one of its reactors, from a `module:name` argument."""
 
+import difflib
 import importlib
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
+from typing import Any, TypeVar
 
-from asyncreactor import Runtime
+from asyncreactor import Reactor, Runtime
 from asyncreactor.cli._terminal import CommandError
+
+T = TypeVar("T")
 
 
 def load_runtime(target: str) -> Runtime:
@@ -15,21 +19,34 @@ def load_runtime(target: str) -> Runtime:
 
     The runtime is not opened. Raises `CommandError` with the cause.
     """
+    return _load(target, Runtime, "runtime", "runtime = Runtime(url, reactors=[...])")
+
+
+def load_reactor(target: str) -> Reactor[..., Any]:
+    return _load(target, Reactor, "checkout", "@reactor def checkout(...)")
+
+
+def _load(target: str, cls: type[T], example: str, definition: str) -> T:
     module_name, _, attribute = target.partition(":")
     if not (_is_dotted_name(module_name) and _is_dotted_name(attribute)):
         raise CommandError(
-            f"{target!r} is not of the form module:runtime. For `runtime = Runtime(...)` "
-            "in shop/app.py, write shop.app:runtime."
+            f"{target!r} is not of the form module:{cls.__name__.lower()}. For `{definition}` "
+            f"in shop/app.py, write shop.app:{example}."
         )
     module = _import(module_name)
+    others = [name for name, value in vars(module).items() if isinstance(value, cls)]
+    if nearest := difflib.get_close_matches(attribute, others, n=1, cutoff=0):
+        hint = f"Did you mean {module_name}:{nearest[0]}?"
+    else:
+        hint = f"Add `{definition}` at the top level of the module."
     found: object = module
     for name in attribute.split("."):
         try:
             found = getattr(found, name)
         except AttributeError:
-            raise CommandError(f"{module_name} has no `{attribute}`. {_hint(module)}") from None
-    if not isinstance(found, Runtime):
-        raise CommandError(f"{target} is a {type(found).__name__}, not a Runtime. {_hint(module)}")
+            raise CommandError(f"{module_name} has no `{attribute}`. {hint}") from None
+    if not isinstance(found, cls):
+        raise CommandError(f"{target} is a {type(found).__name__}, not a {cls.__name__}. {hint}")
     return found
 
 
@@ -52,10 +69,3 @@ def _import(name: str) -> ModuleType:
             ) from None
         details = "".join(traceback.format_exception(error)).rstrip()
         raise CommandError(f"importing {name} failed.\n{details}") from error
-
-
-def _hint(module: ModuleType) -> str:
-    for name, value in vars(module).items():
-        if isinstance(value, Runtime):
-            return f"Did you mean {module.__name__}:{name}?"
-    return "Add `runtime = Runtime(url, reactors=[...])` at the top level of the module."

@@ -28,14 +28,14 @@ def _indent(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _scope(nodes: Sequence[Node], ids: Iterator[str]) -> Iterator[str]:
-    drawn = {node.name: next(ids) for node in nodes if not isinstance(node, CorrelateNode)}
+    hidden = {node.name: node.needs for node in nodes if isinstance(node, CorrelateNode)}
+    drawn = {node.name: next(ids) for node in nodes if node.name not in hidden}
     for node in nodes:
         if node.name in drawn:
             yield from _node(node, drawn[node.name], ids)
-            for need in node.needs:
-                if need in drawn:
-                    arrow = "-->" if need in node.reads else "-.->"
-                    yield f"{drawn[need]} {arrow} {drawn[node.name]}"
+            for need in dict.fromkeys(n for need in node.needs for n in hidden.get(need, [need])):
+                arrow = "-->" if need in node.reads else "-.->"
+                yield f"{drawn[need]} {arrow} {drawn[node.name]}"
 
 
 def _node(node: Node, id: str, ids: Iterator[str], *more: str) -> Iterator[str]:

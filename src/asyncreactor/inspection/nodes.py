@@ -39,7 +39,7 @@ class Part:
 
     async def load(self, offset: int, limit: int) -> None:
         stored, path = self._stored, self._path
-        if path and (stored.sketch(path) is None or "[]" in path):
+        if path and stored.sketch(path) is None:
             raise self._no_such_node()
         await stored.reach([path])
         for outer in logs.lineage(path):
@@ -94,7 +94,7 @@ class Part:
             kind=cast(NodeKind, _SHOWN_AS.get(sketch.kind, sketch.kind)),
             state=status,
             parent=parent,
-            needs=tuple(need for need in needs if stored.sketch(need)),
+            needs=tuple(needs),
             attempts=state.attempt,
             started=_when(state.started),
             ended=_when(state.ended),

@@ -118,8 +118,9 @@ class RunReport:
     `nodes` and `timeline` cover the part that was asked for; the rest is about the whole run.
     `in_place` has the paths of steps and maps with work that was not taken back. `cut_off` has
     the steps whose outcome is unknown, and `unfinished` the hooks that were cut off, as the hook's
-    kind by path. `unapplied` has the interrupts whose accepted payload was not applied. `parent`
-    is the id of the run that spawned this one. `problem` says what could not be read, if anything.
+    kind by path. `waiting` has the interrupts that await a payload, and `unapplied` those whose
+    accepted payload was not applied. `parent` is the id of the run that spawned this one.
+    `problem` says what could not be read, if anything.
     """
 
     summary: RunSummary
@@ -133,7 +134,9 @@ class RunReport:
     cut_off: tuple[str, ...] = ()
     unfinished: Mapping[str, str] = field(default_factory=dict)
     rollback_failures: tuple[RollbackFailure, ...] = ()
+    waiting: tuple[str, ...] = ()
     unapplied: tuple[str, ...] = ()
+    pivoted: bool = False
     gates: tuple[GateUse, ...] = ()
     problem: str = ""
 

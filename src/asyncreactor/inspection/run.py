@@ -63,6 +63,8 @@ async def inspect_run(
             RollbackFailure(path=s.path, kind=s.kind, reason=s.reason, error=recorded(s.error))
             for s in run.leftovers.values()
         ),
+        waiting=tuple(n for n, state in states.items() if state == "paused" and n not in resumed),
+        pivoted=run.pivoted,
         unapplied=tuple(node for node in resumed if _is_unapplied(stored, node)),
         gates=tuple(_gates(stored)),
         problem="; ".join(dict.fromkeys(stored.problems)),

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from asyncreactor.definition.nodes import CorrelateNode
 from asyncreactor.definition.plan import Sketch, read_outline
 from asyncreactor.errors import IncompatibleRun, RecordedError
 from asyncreactor.journal import logs, messages
@@ -18,7 +19,7 @@ from asyncreactor.values.library import SOURCE, ErrorInfo
 
 #: How many pages a report reads beyond those that were asked for.
 _SPARE_PAGES = 12
-_INDEX = re.compile(r"\[(\d+)\]")
+_INDEX = re.compile(r"\[(0|[1-9][0-9]{0,17})\]")
 _NOT_BEGUN = NodeState()
 
 # An error is rebuilt from its record, because the text of the original was never masked.
@@ -35,6 +36,18 @@ def last_index(path: str) -> tuple[str, int] | None:
     """The path of the nearest map around a node, and the index of the node's element."""
     found = list(_INDEX.finditer(path))
     return (path[: found[-1].start()], int(found[-1][1])) if found else None
+
+
+def _visible(outline: list[Sketch]) -> dict[str, Sketch]:
+    """The node that indexes a correlation id is shown as a part of its interrupt."""
+    sketches = {sketch.path: sketch for sketch in outline}
+    for hidden in outline:
+        if hidden.kind == CorrelateNode.kind:
+            del sketches[hidden.path]
+            owner = sketches[hidden.path.removesuffix(CorrelateNode.SUFFIX)]
+            needs = [n for n in owner.needs + hidden.needs if n != hidden.path.rpartition(".")[2]]
+            sketches[owner.path] = msgspec.structs.replace(owner, needs=tuple(dict.fromkeys(needs)))
+    return sketches
 
 
 class StoredRun:
@@ -59,10 +72,10 @@ class StoredRun:
             outline = read_outline(self.run.outline)
         except msgspec.DecodeError as error:
             raise IncompatibleRun(f"the journal is damaged, in its outline: {error}") from None
-        self.sketches = {sketch.path: sketch for sketch in outline if sketch.kind != "correlate"}
+        self.sketches = _visible(outline)
 
     def sketch(self, path: str) -> Sketch | None:
-        return self.sketches.get(logs.pattern(path))
+        return None if "[]" in path else self.sketches.get(_INDEX.sub("[]", path))
 
     def log_name(self, path: str) -> str | None:
         """The log that has a node's records, if its map is known to have reached it."""

@@ -16,7 +16,7 @@ def timeline(stored: StoredRun, shown: Callable[[str], bool]) -> tuple[TimelineE
     """The latest entries of the nodes that are shown, oldest first."""
     entries = []
     hooks: dict[str, str] = {}
-    stuck = {(r_.path, r_.at) for r_ in stored.records if isinstance(r_, r.Stuck)}
+    stuck = {(left.path, left.at) for left in stored.records if isinstance(left, r.Stuck)}
     for record in sorted(stored.records, key=lambda record: record.at):
         path = getattr(record, "path", "")
         if isinstance(record, r.Unwinding):

@@ -1,0 +1,46 @@
+"""Reads inputs and payloads."""
+
+import json
+import sys
+from collections import Counter
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from asyncreactor.cli._terminal import CommandError
+
+
+def read_json(file: str) -> Any:
+    """The JSON in a file, or with "-" on standard input. No error quotes a value."""
+    name = "standard input" if file == "-" else file
+    try:
+        raw = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+        return json.loads(raw, object_pairs_hook=_object, parse_float=_number)
+    except OSError as error:
+        raise CommandError(f"cannot read {name}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise CommandError(f"{name}, {place}: not valid JSON ({error.msg})") from None
+    except UnicodeDecodeError as error:
+        row = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise CommandError(
+            f"{name}, line {row}: not valid {error.encoding.upper()}. Save the file as UTF-8."
+        ) from None
+    except RecursionError:
+        raise CommandError(f"{name}: the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise CommandError(f"{name}: {error}") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} appears twice in one object. Keep one.")
+    return found
+
+
+def _number(text: str) -> float | Decimal:
+    """A float, unless that would lose digits that were written."""
+    number, exact = float(text), Decimal(text)
+    return number if exact in (Decimal(repr(number)), Decimal(f"{number:.17g}")) else exact

@@ -1,0 +1,35 @@
+"""How a command that acted on a run ends."""
+
+from typing import Any
+
+from rich.text import Text
+
+from asyncreactor import Pending, Runtime, Status
+from asyncreactor.cli import _views
+from asyncreactor.cli._terminal import Exit, line, say, say_json, state
+from asyncreactor.inspection import inspect_run, to_data
+from asyncreactor.outcomes import ENDED, Outcome
+
+
+async def conclude(
+    runtime: Runtime, run_id: str, given: object, *wanted: Status, as_json: bool
+) -> int:
+    """Print where the run stands now, and give the exit code for a command that `wanted` more.
+
+    The outcome is read back from the store, because the one that was `given` has its secrets.
+    """
+    report = await inspect_run(runtime._link, run_id)
+    status = report.summary.status
+    outcome: Outcome[Any] | None = report.outcome
+    if outcome is None and isinstance(given, Pending) and status not in ENDED:
+        outcome = Pending(run_id=run_id, reason=given.reason, status=status)
+    if as_json:
+        say_json({"run_id": run_id, "status": status} | (to_data(outcome) or {}))
+    else:
+        detail = _views.outcome_detail(outcome, width=None) if outcome else Text()
+        headline = Text.assemble(line(run_id, "bold"), " ", state(status), " ", detail)
+        headline.rstrip()
+        say(headline, *_views.loose_ends(report))
+    if status not in ENDED and status is not Status.ABORTED:
+        return Exit.OK if status in wanted else Exit.UNFINISHED
+    return Exit.OK if status in wanted and not report.summary.attention else Exit.TROUBLE

@@ -1,0 +1,138 @@
+"""`asyncreactor show`: what a run did, and what it has left in place."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+from rich.text import Text
+
+from asyncreactor import Status
+from asyncreactor.cli import _views
+from asyncreactor.cli._store import ANYWHERE, Json, RunId, Where, opened
+from asyncreactor.cli._terminal import Exit, columns, line, plain, say, say_json, state, when
+from asyncreactor.inspection import RunReport, TimelineEntry, inspect_run
+
+_Index = Annotated[int, Parameter(validator=validators.Number(gte=0))]
+
+
+async def show(
+    run_id: RunId,
+    /,
+    *,
+    path: str | None = None,
+    offset: _Index = 0,
+    limit: _Index = 20,
+    full: bool = False,
+    as_json: Json = False,
+    where: Where = ANYWHERE,
+) -> int:
+    """Show what a run did, as a timeline, and what it has left in place.
+
+    Parameters
+    ----------
+    path
+        Only this node and those inside it, such as pay[17]. For a map, list its elements.
+    offset
+        The index of the first element to list.
+    limit
+        How many elements to list.
+    full
+        Add each node's arguments, result and traceback, and cut no value short.
+    """
+    async with opened(where.existing()) as runtime:
+        report = await inspect_run(runtime._link, run_id, path=path, offset=offset, limit=limit)
+    if as_json:
+        say_json(report)
+    else:
+        width = None if full else _views.WIDTH
+        inputs = [(name, _views.value(given, width=width)) for name, given in report.inputs.items()]
+        gates = [
+            (use.kind, use.key, "held" if use.held else "awaited", f"by {use.path or 'the run'}")
+            for use in report.gates
+        ]
+        say(
+            *columns(_facts(report, width)),
+            *_section("Loose ends", _views.loose_ends(report)),
+            *_section("Inputs", columns(inputs, "  ")),
+            *_section("Nodes", _views.node_rows(report.nodes)),
+            *_section("Gates", columns(gates, "  ")),
+            *_section("Timeline (UTC)", _timeline(report.timeline)),
+            *(_details(report) if full else ()),
+            *_section("Next", columns(_advice(report, path), "  ")),
+        )
+    return Exit.ERROR if report.version is None else Exit.OK
+
+
+def _section(title: str, lines: Sequence[Text]) -> list[Text]:
+    return [Text(), line(title, "bold"), *lines] if lines else []
+
+
+def _facts(report: RunReport, width: int | None) -> Iterator[tuple[str, str | Text]]:
+    run = report.summary
+    yield "run", line(run.id, "bold")
+    version = "" if report.version is None else f", version {report.version}"
+    yield "reactor", f"{run.reactor}{version}, queue {run.queue}"
+    detail = _views.outcome_detail(report.outcome, width=width) if report.outcome else Text()
+    yield "status", Text.assemble(state(run.status), " ", detail)
+    yield "created", f"{when(run.created)} UTC"
+    if run.live:
+        yield "owner", "a process holds its lease"
+    elif run.due:
+        yield "due", f"{when(run.due)} UTC, for a worker"
+    if report.parent:
+        yield "spawned by", report.parent
+
+
+def _timeline(entries: Sequence[TimelineEntry]) -> list[Text]:
+    rows, day = [], None
+    for entry in entries:
+        date = f"{entry.at:%Y-%m-%d}" if entry.at.date() != day else ""
+        day = entry.at.date()
+        said = [entry.detail, _views.error(entry.error) if entry.error else ""]
+        rows.append(
+            (
+                Text(f"{date:10} {entry.at.time().isoformat('milliseconds')}", "dim"),
+                entry.path or "(run)",
+                state(entry.event),
+                line(": ".join(filter(None, said)), width=_views.WIDTH),
+            )
+        )
+    return columns(rows, "  ")
+
+
+def _details(report: RunReport) -> Iterator[Text]:
+    for node in report.nodes:
+        rows = [(f"{n} =", _views.value(v, width=None)) for n, v in node.arguments.items()]
+        if node.result is not None:
+            rows.append(("returned", _views.value(node.result, width=None)))
+        yield from _section(node.path, [*columns(rows, "  "), *_traceback(node.error)])
+    for failure in report.rollback_failures:
+        yield from _section(f"The {failure.kind} of {failure.path}", _traceback(failure.error))
+
+
+def _traceback(error: BaseException | None) -> list[Text]:
+    text = getattr(error, "traceback", "") or str(error or "")
+    return [plain(f"  | {row}") for row in text.rstrip("\n").split("\n") if text]
+
+
+def _advice(report: RunReport, path: str | None) -> Iterator[tuple[str, str]]:
+    run = report.summary
+
+    def command(verb: str, *more: str) -> str:
+        id = ["--", run.id] if run.id.startswith("-") else [run.id]
+        return shlex.join(["asyncreactor", verb, *id, *more])
+
+    if run.status is Status.ABORTED:
+        if not report.pivoted:
+            yield command("undo"), "roll it back (needs --app)"
+        yield command("recover"), "carry it on (needs --app)"
+    elif report.rollback_failures and run.attention:
+        yield command("undo"), "try the failed hooks again (needs --app)"
+        yield command("dismiss"), "accept what they left"
+    for waiting in report.waiting[:1]:
+        yield command("resume", waiting, "FILE"), "give it a payload (needs --app)"
+    for node in report.nodes:
+        if node.progress and node.progress.total and node.path != path:
+            yield command("show", "--path", node.path), "list the map's elements"
+            break

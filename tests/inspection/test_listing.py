@@ -1,0 +1,118 @@
+import asyncio
+from datetime import timedelta
+
+import pytest
+
+from asyncreactor import InvalidInput, Worker, reactor, step
+from asyncreactor.inspection import census, live_workers
+from asyncreactor.journal.records import FORMAT
+from asyncreactor.stores import ops
+from tests.inspection.helpers import RUN, Meter, counts
+from tests.support.waiting import eventually
+
+
+async def fill(runtime, runs):
+    """Store bare runs, each given as its id, its reactor and its status."""
+    link, writes = runtime._link, []
+    for id, name, status in runs:
+        opening = ops.Opening(FORMAT, name, "default", 60_000)
+        release = ops.Release(0, ops.NEVER, ops.NEVER, attention=status == "aborted")
+        writes.append(link.send(ops.Commit(id, link.token(), 1, [], status, opening, release)))
+        if len(writes) == 1024:
+            await asyncio.gather(*writes)
+            writes.clear()
+    await asyncio.gather(*writes)
+
+
+async def listed(runtime, **filters):
+    return [summary async for summary in runtime.list(**filters)]
+
+
+@pytest.fixture
+async def mixed(runtime):
+    statuses = ["completed", "completed", "failed", "aborted", "paused"]
+    await fill(runtime, ((f"é 🫖-{n}"[n % 3 :], "ab"[n % 2], statuses[n % 5]) for n in range(650)))
+    return await listed(runtime)
+
+
+async def test_every_run_is_listed_once_newest_first_from_any_cursor(runtime, mixed):
+    assert len({summary.id for summary in mixed}) == len(mixed) == 650
+    assert [s.created for s in mixed] == sorted((s.created for s in mixed), reverse=True)
+    paged = []
+    while page := await listed(runtime, limit=97, cursor=paged[-1].cursor if paged else None):
+        paged += page
+    assert paged == mixed
+
+
+async def test_filters_combine(runtime, mixed):
+    middle, tick = mixed[300].created, timedelta(microseconds=1)
+    for filters, keep in [
+        ({"status": "failed", "reactor": "a"}, lambda s: (s.status, s.reactor) == ("failed", "a")),
+        ({"status": ["failed", "paused"]}, lambda s: s.status in ("failed", "paused")),
+        ({"attention": True}, lambda s: s.status == "aborted"),
+        ({"attention": False}, lambda s: s.status != "aborted"),
+        ({"since": middle}, lambda s: s.created >= middle),
+        ({"until": middle}, lambda s: s.created < middle),
+        ({"until": middle + tick}, lambda s: s.created <= middle),
+    ]:
+        expected = list(filter(keep, mixed))
+        assert await listed(runtime, **filters) == expected
+        assert await listed(runtime, limit=3, **filters) == expected[:3]
+    assert await listed(runtime, attention=True, status="failed") == []
+    assert await listed(runtime, limit=0) == []
+
+
+@pytest.mark.parametrize("filters", [{"status": "done"}, {"cursor": "run-1"}, {"limit": -1}])
+async def test_a_bad_filter_is_refused(runtime, filters):
+    with pytest.raises(InvalidInput, match=str(*filters.values())):
+        await listed(runtime, **filters)
+
+
+async def test_the_census_counts_by_reactor_and_status(runtime, mixed):
+    found = await census(runtime._link)
+    each = {"completed": 130, "failed": 65, "aborted": 65, "paused": 65}
+    assert (found.runs, found.attention) == ({"a": each, "b": each}, {"a": 65, "b": 65})
+
+
+async def test_workers_are_not_gates(runtime):
+    async with Worker(runtime, queues=("mail", "slow jobs")):
+        [worker] = await eventually(lambda: live_workers(runtime._link))
+        assert sorted(worker.queues) == ["mail", "slow jobs"]
+        assert await runtime.gates() == []
+
+
+@pytest.mark.timeout(300)
+async def test_reads_are_bounded_among_100_000_runs(runtime, monkeypatch):
+    @step
+    async def pay(number: int) -> str:
+        return f"receipt {number:0100}"
+
+    @reactor
+    def payout() -> None:
+        pay.map(range(10_000))
+
+    await fill(runtime, [("needle", "old", "aborted")])
+    await payout.using(id=RUN).run()
+    await fill(runtime, ((f"run-{n}", "old", "completed") for n in range(100_000)))
+    meter, run = Meter(runtime, monkeypatch), runtime.get(RUN)
+
+    def assert_bounded():
+        # The results of the map alone are over a megabyte, and the ids of the runs are over two.
+        trips, size = meter.take()
+        assert trips <= 4
+        assert size < 50_000
+
+    page = await listed(runtime, limit=50)
+    assert len(page) == 50
+    assert_bounded()
+    assert len(await listed(runtime, limit=50, cursor=page[-1].cursor)) == 50
+    assert_bounded()
+    assert [summary.id for summary in await listed(runtime, attention=True)] == ["needle"]
+    assert_bounded()
+    assert (await census(runtime._link)).runs["old"]["completed"] == 100_000
+    assert_bounded()
+    assert counts(await run.inspect(), "pay") == (10_000, 10_000, 0, 0)
+    assert_bounded()
+    window = await run.inspect(path="pay", offset=7_350, limit=100)
+    assert window.nodes[-1].result.endswith("7449")
+    assert_bounded()
