@@ -1,0 +1,121 @@
+"""Durable sagas for asyncio: typed steps, concurrent maps and rollback, on Redis or SQLite."""
+
+from asyncreactor import events
+from asyncreactor.definition.constructs import interrupt, sleep, switch, transform
+from asyncreactor.definition.gates import Lock, OrderedLock, Period, RateLimit, Semaphore
+from asyncreactor.definition.retry import Retry
+from asyncreactor.definition.rollback_plan import RollbackEntry
+from asyncreactor.definition.step import Step, step
+from asyncreactor.errors import (
+    AlreadyResumed,
+    Busy,
+    DefinitionError,
+    Fail,
+    Halt,
+    IncompatibleRun,
+    InterruptExpired,
+    InvalidInput,
+    InvalidPayload,
+    InvalidState,
+    LeaseLost,
+    NotReady,
+    ReactorError,
+    RecordedError,
+    RetryAfter,
+    RunConflict,
+    RunFailed,
+    RunNotFound,
+    Skip,
+    StoreUnavailable,
+)
+from asyncreactor.execution.context import StepContext, current_step
+from asyncreactor.inspection import (
+    ElementCounts,
+    GateReport,
+    GateUse,
+    NodeReport,
+    RunReport,
+    RunSummary,
+    TimelineEntry,
+)
+from asyncreactor.outcomes import (
+    Aborted,
+    Cancelled,
+    Failure,
+    Halted,
+    Outcome,
+    Paused,
+    Pending,
+    RollbackFailure,
+    Status,
+    Success,
+)
+from asyncreactor.runtime.reactor import Reactor, reactor
+from asyncreactor.runtime.run import Run
+from asyncreactor.runtime.runtime import Runtime
+from asyncreactor.runtime.worker import Worker
+from asyncreactor.values.library import Results
+from asyncreactor.values.masking import Secret
+
+__all__ = [
+    "Aborted",
+    "AlreadyResumed",
+    "Busy",
+    "Cancelled",
+    "DefinitionError",
+    "ElementCounts",
+    "Fail",
+    "Failure",
+    "GateReport",
+    "GateUse",
+    "Halt",
+    "Halted",
+    "IncompatibleRun",
+    "InterruptExpired",
+    "InvalidInput",
+    "InvalidPayload",
+    "InvalidState",
+    "LeaseLost",
+    "Lock",
+    "NodeReport",
+    "NotReady",
+    "OrderedLock",
+    "Outcome",
+    "Paused",
+    "Pending",
+    "Period",
+    "RateLimit",
+    "Reactor",
+    "ReactorError",
+    "RecordedError",
+    "Results",
+    "Retry",
+    "RetryAfter",
+    "RollbackEntry",
+    "RollbackFailure",
+    "Run",
+    "RunConflict",
+    "RunFailed",
+    "RunNotFound",
+    "RunReport",
+    "RunSummary",
+    "Runtime",
+    "Secret",
+    "Semaphore",
+    "Skip",
+    "Status",
+    "Step",
+    "StepContext",
+    "StoreUnavailable",
+    "Success",
+    "TimelineEntry",
+    "Worker",
+    "current_step",
+    "events",
+    "interrupt",
+    "reactor",
+    "sleep",
+    "step",
+    "switch",
+    "transform",
+]

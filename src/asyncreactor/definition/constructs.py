@@ -140,7 +140,9 @@ def switch(
     what = f"{draft.name}: the switch `{draft.named(name)}`"
     if not isinstance(branches, Mapping) or not branches:
         raise DefinitionError(f"{what} takes a dict of branches, as in {{True: a, False: b}}.")
-    labels = {k: f"{type(k).__name__}.{k.name}" if isinstance(k, Enum) else repr(k) for k in branches}
+    labels = {
+        k: f"{type(k).__name__}.{k.name}" if isinstance(k, Enum) else repr(k) for k in branches
+    }
     choices: dict[str, object] = {labels[k]: branch for k, branch in branches.items()}
     if default is not inspect.Parameter.empty:
         choices[DEFAULT] = default

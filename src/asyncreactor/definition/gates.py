@@ -148,7 +148,9 @@ class OrderedLock(Gate):
         checks.seconds(self.stall_timeout, "OrderedLock(stall_timeout=)", zero=False)
 
 
-def checked(gates: Iterable[Gate] | Gate, parameters: Iterable[str], owner: str) -> tuple[Gate, ...]:
+def checked(
+    gates: Iterable[Gate] | Gate, parameters: Iterable[str], owner: str
+) -> tuple[Gate, ...]:
     found, known = tuple(gates) if isinstance(gates, Iterable) else (gates,), list(parameters)
     for gate in found:
         if not isinstance(gate, Gate):

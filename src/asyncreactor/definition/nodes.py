@@ -11,6 +11,7 @@ from asyncreactor.definition.functions import Function
 from asyncreactor.definition.gates import Gate
 from asyncreactor.definition.retry import Retry
 from asyncreactor.values import containers, library
+from asyncreactor.values.packed import is_plain
 from asyncreactor.values.scalars import Hidden, Scalar, skippable
 from asyncreactor.values.shape import LOOSE, Shape
 
@@ -46,6 +47,10 @@ class StepCode:
     def shape(self) -> Shape:
         returns = self.body.returns
         return library.Paged(returns.member(...)) if self.body.is_stream else returns
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return is_plain(self.shape)
 
 
 @dataclass(eq=False, kw_only=True)

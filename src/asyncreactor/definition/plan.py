@@ -12,7 +12,6 @@ from asyncreactor.definition.functions import Function
 from asyncreactor.definition.gates import Gate
 from asyncreactor.definition.nodes import (
     ComposeNode,
-    InterruptNode,
     MapNode,
     Node,
     SpawnNode,
@@ -21,13 +20,14 @@ from asyncreactor.definition.nodes import (
 from asyncreactor.errors import InvalidInput
 from asyncreactor.values.packed import convert, pack
 from asyncreactor.values.shape import Mismatch
-from asyncreactor.values.wire import Limits
+from asyncreactor.values.wire import MASK, Limits
 
 
 class Sketch(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True):
     """One node as a run stores it, for readers without the definition and for later versions.
 
     `links` has the arguments that are a whole input (`$name`) or result, and so are not copied.
+    For a secret parameter it has the mask.
     """
 
     path: str
@@ -60,7 +60,11 @@ class Plan:
         self.spawns = {node.name for node in self.nodes if isinstance(node, SpawnNode)}
         every = [node for _, node in self.walk()]
         self.has_pivot = any(node.pivot for node in every)
-        self.distributes = any(isinstance(node, MapNode) and node.distribute for node in every)
+        self.lacks = {node.name: len(node.needs) for node in self.nodes}
+        self.first = [at for at, node in enumerate(self.nodes) if not node.needs]
+        self.is_heard = bool(self.listeners) or any(
+            isinstance(node, ComposeNode) and node.plan.listeners for node in every
+        )
 
     def walk(self) -> Iterator[tuple[str, Node]]:
         """Every node at every depth, with its path. `[]` stands for an index."""
@@ -81,8 +85,8 @@ class Plan:
         return ComposeNode(name=self.name, reactor=self.name, plan=self)
 
     @cached_property
-    def interrupts(self) -> dict[str, InterruptNode]:
-        return {path: node for path, node in self.walk() if isinstance(node, InterruptNode)}
+    def by_pattern(self) -> dict[str, Node]:
+        return dict(self.walk())
 
     @cached_property
     def outline(self) -> bytes:
@@ -91,7 +95,8 @@ class Plan:
         sketches = []
         for path, node in self.walk():
             shapes += [node.shape, *(binding.shape for binding in node.feeds())]
-            links = {name: b.link for name, b in node.bindings.items() if b.link}
+            linked = [(name, b) for name, b in node.bindings.items() if b.link]
+            links = {name: MASK if b.wanted.secret else str(b.link) for name, b in linked}
             sketches.append(Sketch(path, _stored_kind(node), node.needs, links))
         return msgspec.msgpack.encode(sketches)
 

@@ -64,7 +64,7 @@ def next_delay(retry: Retry | None, error: BaseException, attempt: int) -> float
     growth = {"exponential": 2.0 ** min(attempt - 1, 64), "linear": attempt, "fixed": 1}
     longest = checks.seconds(retry.max_delay, "max_delay")
     delay = min(checks.seconds(retry.delay, "delay") * growth[retry.backoff], longest)
-    return min(delay * random.uniform(1 - retry.jitter, 1 + retry.jitter), longest)  # noqa: S311
+    return min(delay * random.uniform(1 - retry.jitter, 1 + retry.jitter), longest)
 
 
 def past_deadline(retry: Retry | None, elapsed: float) -> bool:

@@ -57,7 +57,9 @@ class Step(Component[P, R]):
         return fn
 
     def _check_options(self, options: Options) -> None:
-        if options.timeout is not None and not (self._function.is_async or self._function.is_stream):
+        if options.timeout is not None and not (
+            self._function.is_async or self._function.is_stream
+        ):
             raise DefinitionError(
                 f"`{self.name}` is a plain `def`, which runs in a thread, and a thread cannot be "
                 "stopped by a timeout. Make it `async def`, or give its client a timeout."

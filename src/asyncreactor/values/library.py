@@ -156,7 +156,9 @@ class Paged(Shape):
     def load(self, value: Any) -> Any:
         if not isinstance(value, Results):
             raise self.refuse(value)
-        return value if value._shape is not LOOSE else Results(value._pages, self.item, value._source)
+        return (
+            value if value._shape is not LOOSE else Results(value._pages, self.item, value._source)
+        )
 
     def claims(self, value: Any) -> bool:
         return isinstance(value, Results)
@@ -187,7 +189,8 @@ class Error(Shape):
 
 
 OUTCOMES: dict[str, Any] = {
-    cls.__name__: cls for cls in (*outcomes.Outcome.__args__, outcomes.RollbackFailure)  # type: ignore[attr-defined]
+    cls.__name__: cls
+    for cls in (*outcomes.Outcome.__args__, outcomes.RollbackFailure)  # type: ignore[attr-defined]
 }
 OUTCOMES["Success"] = outcomes.Success
 

@@ -201,7 +201,7 @@ class Adapted(Shape):
     """A type that only pydantic understands, such as `AnyUrl` or `SecretStr`."""
 
     def __init__(self, hint: Any) -> None:
-        from pydantic import TypeAdapter  # noqa: PLC0415 - pydantic is optional
+        from pydantic import TypeAdapter
 
         self.adapter = TypeAdapter(hint)
         self.label = getattr(hint, "__name__", repr(hint))

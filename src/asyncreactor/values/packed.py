@@ -4,6 +4,8 @@ from typing import Any, Protocol
 
 from asyncreactor.errors import IncompatibleRun
 from asyncreactor.values import wire
+from asyncreactor.values.containers import Items, Pairs, Row
+from asyncreactor.values.scalars import Scalar, Skippable
 from asyncreactor.values.shape import LOOSE, Mismatch, Shape, too_deep
 
 
@@ -78,3 +80,9 @@ def convert(shape: Shape, value: Any) -> Any:
         return shape.load(value)
     except RecursionError:
         raise too_deep() from None
+
+
+def is_plain(shape: Shape) -> bool:
+    """Whether restoring a value runs none of the user's code, so whatever is stored comes back."""
+    simple = shape is LOOSE or type(shape) in (Scalar, Items, Pairs, Row, Skippable)
+    return simple and all(map(is_plain, shape.parts()))

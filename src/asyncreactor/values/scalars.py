@@ -70,7 +70,9 @@ class Text(Shape):
             raise Mismatch(f"the text is not a valid {self.label}") from None
 
     def claims(self, value: Any) -> bool:
-        return value.name == self.label if type(value) is wire.Named else isinstance(value, self.cls)
+        return (
+            value.name == self.label if type(value) is wire.Named else isinstance(value, self.cls)
+        )
 
 
 class Enumeration(Shape):

@@ -1,0 +1,99 @@
+"""What a step or a hook can know about itself, and what can be wrapped around it."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from hashlib import blake2b
+from typing import Any
+from uuid import UUID
+
+from asyncreactor.errors import InvalidState
+
+
+class StepContext:
+    """The step or hook that is running. `current_step()` gives it.
+
+    `attempt` counts from 1. `index` is the element's, in the nearest enclosing map. `state` is
+    the runtime's shared resources.
+    """
+
+    __slots__ = ("_kind", "_nonce", "attempt", "index", "path", "run_id", "state")
+
+    def __init__(
+        self,
+        run_id: str,
+        path: str,
+        attempt: int,
+        index: int | None,
+        state: Any,
+        _nonce: str,
+        _kind: str,
+    ) -> None:
+        self.run_id = run_id
+        self.path = path
+        self.attempt = attempt
+        self.index = index
+        self.state = state
+        self._nonce = _nonce
+        #: "step", or the kind of hook.
+        self._kind = _kind
+
+    @property
+    def idempotency_key(self) -> str:
+        """A UUID that is the same on every attempt and recovery, and belongs to nothing else."""
+        return self._key(self._kind)
+
+    @property
+    def forward_key(self) -> str:
+        """The step's own idempotency key, also in its hooks."""
+        return self._key("step")
+
+    def _key(self, kind: str) -> str:
+        # Runs that are stored rely on this formula.
+        digest = blake2b(f"{self._nonce} {kind} {self.path}".encode(), digest_size=16).digest()
+        return str(UUID(bytes=digest, version=4))
+
+    def __repr__(self) -> str:
+        return f"<{self._kind} {self.path} of run {self.run_id!r}, attempt {self.attempt}>"
+
+
+CURRENT: ContextVar[StepContext] = ContextVar("asyncreactor_step")
+
+
+def current_step() -> StepContext:
+    """The context of the step or hook that is running."""
+    try:
+        return CURRENT.get()
+    except LookupError:
+        raise InvalidState(
+            "current_step() was called outside a step or hook. To call a step's bare function "
+            "in a test, use `with asyncreactor.testing.step_context():`."
+        ) from None
+
+
+class Instrument:
+    """A listener that also takes part in execution, as tracing and the testing kit must."""
+
+    def _carrier(self, run_id: str, reactor: str) -> Mapping[str, str]:
+        """Text to store with a run that is being created, in its creator's context."""
+        return {}
+
+    @contextmanager
+    def _around_run(
+        self, run_id: str, reactor: str, carrier: Mapping[str, str]
+    ) -> Iterator[Callable[[str], None]]:
+        """Encloses each stretch that one owner executes. Steps see the variables that it sets.
+
+        What it yields is told the run's status when the stretch ends.
+        """
+        yield lambda status: None
+
+    async def _around(
+        self,
+        step: StepContext,
+        arguments: Mapping[str, Any],
+        proceed: Callable[[], Awaitable[Any]],
+        mask: Callable[[BaseException], BaseException],
+    ) -> Any:
+        """Encloses each attempt of a step or hook. `mask` gives an error without its secrets."""
+        return await proceed()

@@ -1,0 +1,111 @@
+"""Runs one entry of a rollback: a compensate, an undo or an `undo_all`."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from asyncreactor.definition.functions import Function
+from asyncreactor.definition.retry import Retry, next_delay, past_deadline
+from asyncreactor.errors import Busy, IncompatibleRun, RetryAfter, Skip
+from asyncreactor.execution import bodies
+from asyncreactor.execution.activity import Activity
+from asyncreactor.execution.execution import Cut
+from asyncreactor.journal import records as r
+from asyncreactor.link.pages import MissingPage
+from asyncreactor.values.library import ErrorInfo
+
+Reason = Literal["raised", "outcome_unknown", "gate_busy", "missing_page"]
+
+
+def report(
+    activity: Activity[Any], path: str, kind: r.HookKind, reason: Reason, error: ErrorInfo
+) -> None:
+    """List a rollback failure."""
+    x = activity.x
+    x.note(r.Stuck(x.clock.now(), path, kind, reason, error, x.run.round))
+    problem = f"{error.type_name}: {error.message}"
+    x.log(logging.ERROR, "rollback_failed", path=path, kind=kind, reason=reason, error=problem)
+
+
+def delay_after(retry: Retry | None, error: BaseException, attempt: int) -> float | None:
+    if isinstance(error, RetryAfter):
+        return error.delay
+    try:
+        return next_delay(retry, error, attempt)
+    except Exception:
+        return None  # A predicate that raises has not asked for a retry.
+
+
+async def run_hook(
+    activity: Activity[Any],
+    kind: r.HookKind,
+    hook: Function,
+    subject: Callable[[], Any],
+    retry: Retry | None,
+    defaults: Mapping[str, Any],
+    cause: ErrorInfo | None = None,
+) -> None:
+    """Try a hook until it succeeds or is listed. `subject` gives its first argument."""
+    x, attempt, since = activity.x, 1, activity.x.clock.now()
+    while True:
+        x.check()
+        reason: Reason = "raised"
+        try:
+            bound, wanted = activity.bind(), hook.names[1:]
+            arguments = {n: defaults[n] for n in wanted if n in defaults and n not in bound}
+            arguments |= activity.arguments([name for name in wanted if name in bound])
+            arguments[hook.names[0]] = subject()
+        except IncompatibleRun:
+            raise
+        except Exception as problem:
+            error: BaseException | None = problem
+            break
+        if activity.passage is not None:
+            try:
+                await activity.passage.enter_back()
+            except Busy as busy:
+                error, reason = busy, "gate_busy"
+                break
+        error = await _attempt(activity, kind, hook, arguments, attempt, cause)
+        if error is None or (delay := delay_after(retry, error, attempt)) is None:
+            break
+        until = x.clock.after(delay)
+        if past_deadline(retry, (until - since) / 1000):
+            break
+        attempt += not isinstance(error, RetryAfter)
+        while x.clock.now() < until:
+            await x.nap(until)
+    if error is not None:
+        reason = "missing_page" if isinstance(error, MissingPage) else reason
+        report(activity, activity.path, kind, reason, activity.describe(error))
+    activity.unwound()
+
+
+async def _attempt(
+    activity: Activity[Any],
+    kind: r.HookKind,
+    hook: Function,
+    arguments: dict[str, Any],
+    attempt: int,
+    cause: ErrorInfo | None,
+) -> BaseException | None:
+    x, path = activity.x, activity.path
+    try:
+        x.check()
+        x.active[path] = None
+        activity.record(r.Unwinding(x.clock.now(), path, kind, cause))
+        await x.lease.flush()
+        if x.cut or x.revoked:
+            raise Cut
+        try:
+            await bodies.invoke(activity, kind, attempt, arguments, bodies.caller(x, hook))
+        except Skip:
+            pass
+        except BaseException as error:
+            bodies.pass_on_trouble(x, error)
+            return error
+        return None
+    finally:
+        x.active.pop(path, None)
+        if activity.passage is not None:
+            activity.passage.leave()

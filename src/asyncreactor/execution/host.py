@@ -1,0 +1,227 @@
+"""What all the runs of one open runtime share."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import Context, copy_context
+from typing import Any
+
+from asyncreactor import events
+from asyncreactor.definition.plan import Plan
+from asyncreactor.errors import IncompatibleRun, InvalidState, ReactorError, StoreUnavailable
+from asyncreactor.execution import openings
+from asyncreactor.execution.conclusion import UNFINISHED
+from asyncreactor.execution.context import Instrument
+from asyncreactor.execution.driver import Driver
+from asyncreactor.execution.execution import Role
+from asyncreactor.execution.listeners import Listener, Listeners
+from asyncreactor.journal import records as r
+from asyncreactor.link.clock import milliseconds, moment
+from asyncreactor.link.committer import background, resolve
+from asyncreactor.link.lease import Exists
+from asyncreactor.link.link import Link
+from asyncreactor.link.log import log
+from asyncreactor.stores import ops
+from asyncreactor.values.wire import Limits
+
+_THREADS = 128
+_CLOSING_PATIENCE = 4.0
+_UNFIT_PAUSE = (0.1, 30.0)
+_MOST_UNFIT = 10_000
+_EMPTY_OUTLINE = b"\x90"
+
+Audience = tuple[tuple[Listener, ...], tuple[Instrument, ...]]
+
+
+def _sorted(listeners: Iterable[Any]) -> Audience:
+    given = tuple(listeners)
+    instruments = tuple(each for each in given if isinstance(each, Instrument))
+    return tuple(filter(callable, given)), instruments
+
+
+class Host:
+    def __init__(
+        self,
+        link: Link,
+        plans: dict[tuple[str, int], Plan],
+        limits: Limits,
+        retention: float,
+        listeners: Iterable[Any],
+    ) -> None:
+        self.link = link
+        self.plans = plans
+        self.limits = limits
+        self.retention = milliseconds(retention)
+        self.state: Any = None
+        self.threads = ThreadPoolExecutor(_THREADS, "asyncreactor-step")
+        self.listeners = Listeners()
+        self.drivers: dict[str, list[Driver]] = {}
+        #: Futures that resolve when a run's status changes or its lease is let go.
+        self.watchers: dict[str, set[asyncio.Future[None]]] = {}
+        #: Why no run may begin any more.
+        self.closing: BaseException | None = None
+        self.closed = False
+        #: Set while a signal is being handled, until the process has had the chance to exit.
+        self.signalled: asyncio.Future[None] | None = None
+        self._given = tuple(listeners)
+        self._audience = _sorted(self._given)
+        self._misses: dict[str, int] = {}
+        self._chores: dict[asyncio.Task[Any], bool] = {}
+
+    def plan(self, name: str, version: int) -> Plan:
+        if (plan := self.plans.get((name, version))) is not None:
+            return plan
+        others = sorted(known for reactor, known in self.plans if reactor == name)
+        has = f"only version {', '.join(map(str, others))} is" if others else "it is not"
+        raise IncompatibleRun(
+            f"it needs version {version} of the reactor `{name}`, and {has} registered. "
+            "Pass it in Runtime(reactors=[...])."
+        )
+
+    def audience(self, plan: Plan | None) -> Audience:
+        if plan is None or not plan.listeners:
+            return self._audience
+        return _sorted([*self._given, *(n for n in plan.listeners if n not in self._given)])
+
+    def enrol(self, driver: Driver) -> None:
+        if self.closed or (self.closing is not None and driver.role is Role.CALLER):
+            raise InvalidState("the runtime is closing, and begins no more runs")
+        self.drivers.setdefault(driver.run_id, []).append(driver)
+
+    def retire(self, driver: Driver) -> None:
+        drivers = self.drivers[driver.run_id]
+        drivers.remove(driver)
+        if not drivers:
+            del self.drivers[driver.run_id]
+
+    def all_drivers(self) -> list[Driver]:
+        return [driver for drivers in self.drivers.values() for driver in drivers]
+
+    def hint(self, text: str) -> None:
+        kind, _, run_id = text.partition(" ")
+        run_id, _, topic = run_id.rpartition("\n") if kind == "wake" else (run_id, "", "")
+        if kind in ("", "run"):
+            for watched in [run_id] if kind else list(self.watchers):
+                for future in self.watchers.get(watched, ()):
+                    resolve(future)
+        if kind != "run":
+            for driver in list(self.drivers.get(run_id, ())) if kind else self.all_drivers():
+                driver.hint(kind, topic)
+
+    def unfit(self, run_id: str, problem: IncompatibleRun) -> tuple[int, str]:
+        """When to offer a run that this process cannot serve to others, and the note to leave."""
+        if len(self._misses) > _MOST_UNFIT:
+            self._misses.clear()
+        misses = self._misses[run_id] = self._misses.get(run_id, 0) + 1
+        if misses == 1:
+            log(logging.WARNING, "run_incompatible", run_id=run_id, reason=str(problem))
+        pause = min(_UNFIT_PAUSE[0] * 2 ** min(misses - 1, 20), _UNFIT_PAUSE[1])
+        return self.link.clock.after(pause * random.uniform(0.5, 1)), str(problem)[:2000]
+
+    async def rouse(self, run_id: str, topic: str) -> None:
+        """Tell a run that what it waits for has happened."""
+        await self.link.send(ops.Nudge(run_id, topic, list(UNFINISHED)))
+        await self.announce_due(run_id)
+
+    async def announce_due(self, run_id: str) -> None:
+        """Tell listeners of a run that was made due from outside."""
+        if not (self._audience[0] or any(plan.listeners for plan in self.plans.values())):
+            return
+        if (found := await self.link.ask(ops.Read(run_id, []))) and found.info.due != ops.NEVER:
+            info, now = found.info, moment(self.link.clock.now())
+            plans = [plan for (name, _), plan in self.plans.items() if name == info.reactor]
+            event = events.RunQueued(
+                run_id=run_id, reactor=info.reactor, time=now, queue=info.queue, due=now
+            )
+            self.listeners.deliver(self.audience(plans[-1] if plans else None)[0], event)
+
+    def nudge(self, run_ids: list[str]) -> None:
+        """Wake parked runs that have been granted a gate. The store repeats those that are lost."""
+
+        async def wake(run_id: str) -> None:
+            with suppress(ReactorError):
+                await self.rouse(run_id, "")
+
+        for run_id in () if self.closed else run_ids:
+            self.chore(wake(run_id), awaited=True)
+
+    def chore(self, work: Coroutine[Any, Any, None], awaited: bool = False) -> None:
+        """Do something in the background. Closing waits only for what is `awaited`."""
+        task = background(work, "chore")
+        self._chores[task] = awaited
+        task.add_done_callback(self._chores.pop)
+
+    async def start(
+        self,
+        plan: Plan,
+        run_id: str,
+        inputs: dict[str, bytes],
+        *,
+        delay: float = 0,
+        parent: tuple[str, str] | None = None,
+        context: Context | None = None,
+    ) -> bool:
+        """Store a run for a worker. `False` means that a run has this id already."""
+        context = (context or copy_context()).copy()
+        opened = context.run(openings.first_record, self, plan, run_id, delay, parent)
+        driver = Driver(self, run_id, Role.STARTER)
+        openings.launch_new(driver, openings.create(driver, opened, plan, plan.queue, inputs))
+        return await _made(driver)
+
+    async def bury(self, run_id: str, of: r.Opened, parent: tuple[str, str]) -> None:
+        """Make a cancelled run, so that a spawned run with this id can never be made."""
+        now, name = self.link.clock.now(), f"{of.reactor}/{parent[1].rpartition('.')[2]}"
+        opened = r.Opened(now, name, of.version, of.nonce, _EMPTY_OUTLINE, parent=parent)
+        driver = Driver(self, run_id, Role.CLERK)
+        x = openings.create(driver, opened, None, "default", {})
+        openings.launch_new(driver, x, then=r.Turned(now, "cancel"))
+        await _made(driver)
+
+    async def tidy_up(self, run_id: str) -> None:
+        """Apply a run's mail, if it has no owner and that needs none of the user's code."""
+        driver = Driver(self, run_id, Role.CLERK)
+        driver.launch(openings.Taking(driver))
+        with suppress(IncompatibleRun):
+            await driver.attend()
+
+    async def released_from_signal(self) -> None:
+        if self.signalled is not None:
+            await asyncio.wait([self.signalled])
+
+    async def stop_runs(self, cause: BaseException) -> None:
+        """Abort the callers' runs and hand the others back, within a deadline."""
+        for driver in self.all_drivers():
+            driver.interrupt(cause)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSING_PATIENCE):
+                while tasks := self._busy():
+                    await asyncio.wait(tasks)
+
+    def _busy(self) -> "list[asyncio.Task[Any]]":
+        chores = [task for task, awaited in self._chores.items() if awaited]
+        return [*(driver.task for driver in self.all_drivers()), *chores]
+
+    async def close(self) -> None:
+        self.closed = True
+        tasks = set(self._chores)
+        for driver in self.all_drivers():
+            driver.lease.give_up(StoreUnavailable("the runtime closed before it was let go"))
+            tasks |= {driver.task, *(() if driver.x is None else driver.x.tasks)}
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=0.5)
+        self.hint("")
+        self.threads.shutdown(wait=False, cancel_futures=True)
+        await self.listeners.close()
+
+
+async def _made(driver: Driver) -> bool:
+    try:
+        await driver.attend()
+    except Exists:
+        return False
+    return True

@@ -1,0 +1,206 @@
+"""A step: its attempts, and its compensate or undo."""
+
+import asyncio
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+from asyncreactor.definition.nodes import StepNode
+from asyncreactor.definition.retry import past_deadline
+from asyncreactor.errors import Halt, IncompatibleRun, InvalidInput, RecordedError, RetryAfter, Skip
+from asyncreactor.execution import bodies, hooks
+from asyncreactor.execution.activity import HELD, NONE, STOPPED, Activity, Verdict
+from asyncreactor.execution.execution import Cut
+from asyncreactor.execution.gates.passage import Passage
+from asyncreactor.journal import records as r
+from asyncreactor.journal.logs import item_log
+from asyncreactor.values.library import ErrorInfo, Pages, Results
+from asyncreactor.values.packed import Packed, pack, unpack
+from asyncreactor.values.shape import Mismatch
+
+_STREAM_PAGE = 100
+_PAGES_IN_FLIGHT = 20
+
+
+class Step(Activity[StepNode], kind="step"):
+    __slots__ = ()
+
+    async def forward(self) -> Verdict:
+        state, gates = self.state, self.node.code.gates
+        while (verdict := self.obstacle()) is None:
+            if state.started and (verdict := self._between_attempts()) is not None:
+                break
+            try:
+                arguments = self.arguments()
+                if gates and self.passage is None:
+                    self.passage = Passage(self, gates, self.node.code.body.defaults)
+            except BaseException as error:
+                return self.refuse(error)
+            if self.passage is None:
+                await self._attempt(arguments)
+            elif (verdict := await self.passage.enter()) is None:
+                try:
+                    await self._attempt(arguments)
+                finally:
+                    self.passage.leave()
+            else:
+                break
+        return verdict
+
+    def _between_attempts(self) -> Verdict | None:
+        x, state = self.x, self.state
+        if state.running:
+            return None
+        if x.settling:
+            # No rollback follows a halt, so a step that will not get its retry must fail.
+            return STOPPED if state.halted or state.error is None else self.fail(state.error)
+        if state.until > x.clock.now():
+            x.waits.until(self, state.until)
+            return HELD
+        return None
+
+    async def _attempt(self, arguments: dict[str, Any]) -> None:
+        x, node, path = self.x, self.node, self.path
+        body, attempt = node.code.body, self.state.attempt + self.state.spent
+        x.active[path] = None
+        self.start(attempt)
+        await x.lease.flush()
+        if x.cut or x.revoked:
+            if x.revoked:
+                self.record(r.Withdrawn(x.clock.now(), path))
+            raise Cut
+        call = self._stream if body.is_stream else bodies.caller(x, body)
+        skipped, limit = False, None
+        try:
+            if node.timeout is None:
+                result = await bodies.invoke(self, "step", attempt, arguments, call)
+            else:
+                async with asyncio.timeout(node.timeout) as limit:
+                    result = await bodies.invoke(self, "step", attempt, arguments, call)
+        except Skip as skip:
+            result, skipped = skip.value, True
+        except BaseException as error:
+            bodies.pass_on_trouble(x, error)
+            del x.active[path]
+            return self._raised(error, timed_out=limit is not None and limit.expired())
+        del x.active[path]
+        try:
+            value = NONE if skipped and result is None else self._stored(result)
+        except Exception as error:
+            bodies.pass_on_trouble(x, error)
+            if not skipped:
+                x.live[path] = result
+            self.fail(self.describe(error), unknown=not skipped)
+            return None
+        if self.passage is not None:
+            await self.passage.secure()
+        self.complete(value, skipped)
+        return None
+
+    def _stored(self, result: Any) -> bytes:
+        code = self.node.code
+        try:
+            raw = pack(code.shape, result, self.x.host.limits)
+            if not code.is_plain:
+                unpack(code.shape, raw)
+        except Mismatch as error:
+            raise self.invalid("result", "result", error) from None
+        return raw
+
+    def _raised(self, error: BaseException, timed_out: bool) -> None:
+        x, node, state = self.x, self.node, self.state
+        if isinstance(error, Halt):
+            info = self.describe(error)
+            self.record(r.Stopped(x.clock.now(), self.path, info))
+            self.halt(info.message)
+            return
+        if timed_out and type(error) is TimeoutError and not error.args:
+            error.args = (f"{node.reactor}: `{self.path}` took longer than {node.timeout:g} s",)
+        delay = hooks.delay_after(node.retry, error, state.attempt)
+        until = x.clock.after(delay or 0)
+        if isinstance(error, _BadItem):
+            self.fail(self.describe(error.args[0]), unknown=True)
+        elif past_deadline(node.retry, (until - state.since) / 1000):
+            if isinstance(error, RetryAfter):
+                error = TimeoutError(f"{node.reactor}: `{self.path}` ran past its retry deadline")
+            self.fail(self.describe(error), timed_out)
+        elif isinstance(error, RetryAfter):
+            self.record(r.Deferred(x.clock.now(), self.path, until))
+        elif delay is None or self.domain.state.trip is not None:
+            self.fail(self.describe(error), timed_out)
+        else:
+            self.record(
+                r.Deferred(x.clock.now(), self.path, until, self.describe(error), timed_out)
+            )
+        x.progressed()
+
+    async def _stream(self, arguments: dict[str, Any]) -> Results[Any]:
+        """Store a generator's items. Each attempt writes from the first page again."""
+        x, shape = self.x, self.node.code.shape.member(...)
+        page: list[bytes] = []
+        count = 0
+        async with aclosing(self.node.code.body.call(arguments)) as items:
+            async for item in items:
+                try:
+                    page.append(pack(shape, item, x.host.limits))
+                except Mismatch as error:
+                    raise _BadItem(self.invalid("item", f"items[{count}]", error)) from None
+                count += 1
+                if len(page) == _STREAM_PAGE:
+                    x.lease.put(item_log(self.path, count // _STREAM_PAGE - 1), page)
+                    page = []
+                    if count % (_STREAM_PAGE * _PAGES_IN_FLIGHT) == 0:
+                        await x.lease.flush()
+        if page:
+            x.lease.put(item_log(self.path, count // _STREAM_PAGE), page)
+        return Results(
+            Pages(x.run_id, self.path, "items", count, _STREAM_PAGE, count), shape, x.link
+        )
+
+    async def rollback(self, undo: bool) -> None:
+        x, state, code = self.x, self.state, self.node.code
+        if not (self.owes and self.untried) or (state.done and not undo):
+            return
+        cause = None
+        kind: r.HookKind = "undo"
+        if state.done:
+            hook, subject = code.undo, Packed(self.node.shape, state.value, self.path).get
+        elif code.compensate is not None:
+            error = self._cause()
+            cause = None if error is state.error else error
+            kind, hook, subject = "compensate", code.compensate, partial(x.link.errors.find, error)
+        elif self.path in x.live:
+            hook, subject = code.undo, partial(x.live.get, self.path)
+        else:
+            if code.undo is not None and (state.running or state.unknown):
+                hooks.report(self, self.path, "undo", "outcome_unknown", self._cause())
+                self.unwound()
+            return
+        if hook is None:
+            return
+        if code.gates and self.passage is None:
+            try:
+                self.passage = Passage(self, code.gates, code.body.defaults)
+            except IncompatibleRun:
+                raise
+            except Exception as problem:  # A gate that was added since has no stored key.
+                hooks.report(self, self.path, kind, "raised", self.describe(problem))
+                self.unwound()
+                return
+        await hooks.run_hook(self, kind, hook, subject, code.undo_retry, code.body.defaults, cause)
+
+    def _cause(self) -> ErrorInfo:
+        """Why the step has no result."""
+        state, run = self.state, self.x.run
+        if state.running and run.cause is not None:
+            return run.cause
+        if state.running or state.error is None:
+            what = "was cut off" if state.running else "was waiting to run again"
+            return self.describe(RecordedError("Interrupted", f"`{self.path}` {what}"))
+        return state.error
+
+
+class _BadItem(Exception):
+    """Carries the `InvalidInput` of a stream's item past the retry policy."""
+
+    args: tuple[InvalidInput]

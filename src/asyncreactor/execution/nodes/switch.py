@@ -1,0 +1,73 @@
+"""One branch, chosen once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from asyncreactor.definition.constructs import DEFAULT
+from asyncreactor.definition.expressions import Env
+from asyncreactor.definition.nodes import SwitchNode
+from asyncreactor.errors import InvalidInput
+from asyncreactor.execution.activity import DONE, Activity, Verdict
+from asyncreactor.execution.execution import Execution
+from asyncreactor.execution.pool import Child
+from asyncreactor.journal.logs import Log
+from asyncreactor.values.packed import Value
+
+
+class Switch(Activity[SwitchNode], kind="switch"):
+    __slots__ = ("_branch",)
+
+    def __init__(
+        self, x: Execution, parent: Child | None, node: SwitchNode, path: str, env: Env, log: Log
+    ) -> None:
+        super().__init__(x, parent, node, path, env, log)
+        self._branch: Child | None = None
+
+    async def forward(self) -> Verdict:
+        if (verdict := self.obstacle()) is not None:
+            return verdict
+        if not self.state.started:
+            try:
+                self.bind()
+                choice = self._choose(self.node.key.expr.evaluate(self.env))
+            except BaseException as error:
+                return self.refuse(error)
+            self.start(choice=choice)
+        self._branch = self._branch or self._chosen()
+        if self._branch is None:
+            return self.complete()
+        verdict = await self._branch.forward()
+        state = self._branch.state
+        return self.complete(state.value, state.skipped) if verdict is DONE else verdict
+
+    def _choose(self, key: Any) -> str:
+        label = self.node.labels.get(key, DEFAULT)
+        if label not in self.node.branches:
+            raise InvalidInput(
+                f"{self.node.reactor}: the switch `{self.path}` has no branch for {key!r}. It has "
+                f"{', '.join(self.node.branches)}. Add one, or add default=."
+            )
+        return label
+
+    def _chosen(self, env: Env | None = None) -> Child | None:
+        node = self.node.branches[str(self.state.choice)]
+        if node is None:
+            return None
+        if env is None:
+            env = {f"${name}": value for name, value in self.bind().items()}
+        return self.inner(node, f"{self.path}.{node.name}", env, self.log)
+
+    async def value(self) -> Value | None:
+        branch = self._chosen({})
+        return await (super() if branch is None else branch).value()
+
+    async def find(self, path: str) -> Child:
+        branch = self._chosen()
+        return self if branch is None else await branch.find(path)
+
+    def paused(self) -> Iterator[str]:
+        return iter(()) if self._branch is None else self._branch.paused()
+
+    async def rollback(self, undo: bool) -> None:
+        if self.owes and (branch := self._chosen()) is not None:
+            await branch.rollback(undo)

@@ -1,0 +1,97 @@
+"""Turns a run's records into events for its listeners."""
+
+from typing import TYPE_CHECKING, Any
+
+from asyncreactor import events as e
+from asyncreactor.definition.nodes import ComposeNode
+from asyncreactor.journal import records as r
+from asyncreactor.link.clock import moment
+from asyncreactor.outcomes import Status
+
+if TYPE_CHECKING:
+    from asyncreactor.execution.activity import Activity
+    from asyncreactor.execution.execution import Execution
+    from asyncreactor.execution.listeners import Listener
+
+_Projection = tuple[type[e.Event], dict[str, Any]] | None
+
+
+class Observer:
+    def __init__(self, x: "Execution", listeners: "tuple[Listener, ...]") -> None:
+        self._x = x
+        self._listeners = listeners
+
+    def emit(
+        self, kind: type[e.Event], _from: "Activity[Any] | None" = None, **fields: Any
+    ) -> None:
+        x, listeners = self._x, self._listeners
+        while _from is not None and _from.parent is not None:
+            if isinstance(_from.node, ComposeNode):  # A child's listeners hear its own nodes.
+                listeners += tuple(n for n in _from.node.plan.listeners if n not in listeners)
+            _from = _from.parent
+        reactor, time = x.run.opened.reactor, moment(x.clock.now())
+        event = kind(run_id=x.run_id, reactor=reactor, time=time, **fields)
+        x.lease.then(lambda: x.host.listeners.deliver(listeners, event))
+
+    def saw(self, activity: "Activity[Any] | None", record: r.Record) -> None:
+        found = self._of_run(record) if activity is None else self._of_node(activity, record)
+        if found is not None:
+            self.emit(found[0], activity, **found[1])
+
+    def _of_run(self, record: r.Record) -> _Projection:
+        run = self._x.run
+        match record:
+            case r.Ended():
+                duration = (record.at - run.opened.at) / 1000
+                left = len(run.leftovers)
+                fields = {"status": Status(record.status), "duration": duration}
+                return e.RunEnded, fields | {"rollback_failures": left}
+            case r.Tripped():
+                return e.RunFailing, {"path": record.culprit, "error": record.error.rebuild()}
+            case r.Aborted() if self._x.lease.board is None:
+                cause = record.cause.rebuild()
+                return e.RunAborted, {"interrupted": tuple(record.interrupted), "cause": cause}
+            case r.Recovered():
+                return e.RunRecovered, {}
+            case r.Stuck():
+                kind = e.CompensateFailed if record.kind == "compensate" else e.UndoFailed
+                error = record.error.rebuild()
+                return kind, {"path": record.path, "reason": record.reason, "error": error}
+        return None
+
+    def _of_node(self, activity: "Activity[Any]", record: r.Record) -> _Projection:
+        state, run, kind = activity.state, self._x.run, activity.node.kind
+        at: dict[str, Any] = {"path": activity.path}
+        compensating = state.unwinding == "compensate"
+        match record:
+            case r.Unwinding():
+                return e.CompensateStarted if compensating else e.UndoStarted, at
+            case r.Unwound() if state.unwinding and activity.path not in run.leftovers:
+                return e.CompensateEnded if compensating else e.UndoEnded, at
+            case r.Settled() | r.Cleaned() if state.map is not None:
+                undoing, total = isinstance(record, r.Cleaned), state.map.items.count
+                pages = state.map.cleaned if undoing else state.map.settled
+                done = len(pages) * state.map.size
+                done -= -total % state.map.size if state.map.pages - 1 in pages else 0
+                return e.MapProgress, at | {"done": done, "total": total, "undoing": undoing}
+            case r.Started() if activity.parent is None:
+                return e.RunStarted, {}
+            case r.Done() if kind == "interrupt":
+                return e.RunResumed, at
+        return _of_step(activity, record) if kind == "step" else None
+
+
+def _of_step(step: "Activity[Any]", record: r.Record) -> _Projection:
+    fields: dict[str, Any] = {"path": step.path, "attempt": step.state.attempt}
+    match record:
+        case r.Started():
+            return e.StepStarted, fields
+        case r.Done() | r.Stopped():
+            duration = (record.at - (step.state.latest or record.at)) / 1000
+            return e.StepEnded, fields | {"duration": duration, "skipped": step.state.skipped}
+        case r.Deferred():
+            error = record.error and record.error.rebuild()
+            return e.StepRetrying, fields | {"due": moment(record.until), "error": error}
+        case r.Failed():
+            return e.StepFailed, fields | {"error": record.error.rebuild()}
+    return None

@@ -1,0 +1,1 @@
+"""What a run stores, and the fold from those records to its state. No I/O."""

@@ -1,0 +1,155 @@
+"""The logs of a run: their names, and how their chunks are written and read.
+
+main        records of the run, and of every node outside a map
+inputs      one chunk: the inputs by name
+outcome     one chunk, overwritten: the reactor's version and the latest outcome
+inbox       one message in each chunk
+<path>#<n>  records of the elements in page n of a map
+<path>@<n>  one chunk: the items in page n of a map's source or of a stream
+"""
+
+import functools
+import operator
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from asyncreactor.errors import IncompatibleRun
+from asyncreactor.journal import records as r
+from asyncreactor.journal.state import NodeState, RunState, fold_node, fold_run
+
+T = TypeVar("T")
+
+MAIN, INPUTS, OUTCOME = "main", "inputs", "outcome"
+
+_KINDS = [*r.NodeRecord.__subclasses__(), *r.Record.__subclasses__()]
+_KINDS.remove(r.NodeRecord)
+_encode = msgspec.msgpack.Encoder().encode
+RECORDS: msgspec.msgpack.Decoder[list[r.Record]] = msgspec.msgpack.Decoder(
+    list[functools.reduce(operator.or_, _KINDS)]  # type: ignore[misc]
+)
+NAMED_VALUES = msgspec.msgpack.Decoder(dict[str, bytes])
+VALUES = msgspec.msgpack.Decoder(list[bytes])
+VERSIONED_VALUE = msgspec.msgpack.Decoder(tuple[int, bytes])
+_INDEX = re.compile(r"\[\d+\]")
+
+
+def page_log(path: str, page: int) -> str:
+    return f"{path}#{page}"
+
+
+def item_log(path: str, page: int) -> str:
+    return f"{path}@{page}"
+
+
+def pattern(path: str) -> str:
+    """A path as a plan knows it, with no indexes."""
+    return _INDEX.sub("[]", path)
+
+
+def lineage(path: str) -> Iterator[str]:
+    """The paths of everything that encloses a node, outermost first, and then its own."""
+    yield ""
+    for boundary in re.finditer(r"[.\[]|$", path):
+        yield path[: boundary.start()]
+
+
+def within(path: str, outer: str) -> bool:
+    return not outer or (path.startswith(outer) and path[len(outer) : len(outer) + 1] in ".[")
+
+
+def seal(content: Any) -> bytes:
+    """A chunk: MessagePack, and then its CRC-32, so that damage never reads as another value."""
+    body = _encode(content)
+    return body + zlib.crc32(body).to_bytes(4)
+
+
+def unseal(decoder: msgspec.msgpack.Decoder[T], chunk: bytes, log: str) -> T:
+    body = memoryview(chunk)[:-4]
+    try:
+        if not body or zlib.crc32(body).to_bytes(4) != chunk[-4:]:
+            raise ValueError("a chunk is missing, truncated or altered")
+        return decoder.decode(body)
+    except (msgspec.DecodeError, ValueError) as error:
+        raise IncompatibleRun(f"the journal is damaged, in its log `{log}`: {error}") from None
+
+
+class Log:
+    """The fold of one log, and the records that are not stored yet."""
+
+    __slots__ = ("chunks", "count", "name", "nodes", "pending")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.nodes: dict[str, NodeState] = {}
+        self.pending: list[r.Record] = []
+        self.chunks = 0
+        self.count = 0
+
+    def state(self, path: str) -> NodeState:
+        state = self.nodes.get(path)
+        if state is None:
+            state = self.nodes[path] = NodeState()
+        return state
+
+    def fold(self, record: r.NodeRecord) -> None:
+        self.count += 1
+        fold_node(self.state(record.path), record, self.count)
+
+
+def read_records(chunks: Sequence[bytes], log: str) -> Iterator[r.Record]:
+    for chunk in chunks:
+        yield from unseal(RECORDS, chunk, log)
+
+
+def read_page(name: str, chunks: Sequence[bytes]) -> Log:
+    log = Log(name)
+    log.chunks = len(chunks)
+    for record in read_records(chunks, name):
+        if isinstance(record, r.NodeRecord):
+            log.fold(record)
+    return log
+
+
+class Journal:
+    """A run's main log and inputs."""
+
+    __slots__ = ("inputs", "log", "run")
+
+    def __init__(self, opened: r.Opened, inputs: dict[str, bytes]) -> None:
+        self.log = Log(MAIN)
+        self.run = RunState(opened, self.log.state(""), opened.outline)
+        self.inputs = inputs
+
+    def fold(self, record: r.Record) -> None:
+        if isinstance(record, r.NodeRecord):
+            self.log.fold(record)
+        else:
+            fold_run(self.run, record)
+
+
+def check_format(stored: int) -> None:
+    if stored > r.FORMAT:
+        raise IncompatibleRun(
+            f"it is stored in format {stored}, and this release reads formats up to {r.FORMAT}"
+        )
+
+
+def read_inputs(chunks: Sequence[bytes]) -> dict[str, bytes]:
+    return unseal(NAMED_VALUES, chunks[0] if chunks else b"", INPUTS)
+
+
+def read_journal(stored_format: int, main: Sequence[bytes], inputs: Sequence[bytes]) -> Journal:
+    check_format(stored_format)
+    records = read_records(main, MAIN)
+    opened = next(records, None)
+    if not isinstance(opened, r.Opened):
+        raise IncompatibleRun("the journal is damaged: its first record is missing")
+    journal = Journal(opened, read_inputs(inputs))
+    journal.log.chunks = len(main)
+    for record in records:
+        journal.fold(record)
+    return journal

@@ -1,0 +1,265 @@
+"""The records of a journal. Tags and field order are the stored format: only add, at the end.
+
+`at` and `until` are milliseconds on the store's clock. The path of a run's own reactor is "".
+"""
+
+from typing import Literal
+
+import msgspec
+
+from asyncreactor.values.library import ErrorInfo, Pages
+
+FORMAT = 1
+
+HookKind = Literal["compensate", "undo", "undo_all"]
+#: A gate's kind, its id in the store, and its key as it may be shown.
+GateKey = tuple[str, str, str]
+
+
+class Record(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    at: int
+
+
+class NodeRecord(Record):
+    """Lies in the log that has the node: the main one, or a page of the nearest map."""
+
+    path: str
+
+
+class Started(NodeRecord, tag=1):
+    """`args` has the arguments that are not a whole input or result, with the first start."""
+
+    attempt: int = 1
+    args: dict[str, bytes] | None = None
+    keys: list[GateKey] | None = None
+    until: int = 0
+    choice: str | None = None
+
+
+class Done(NodeRecord, tag=2):
+    value: bytes
+    skipped: bool = False
+
+
+class Deferred(NodeRecord, tag=3):
+    """An attempt ended and another will follow. With no `error`, it was not spent."""
+
+    until: int
+    error: ErrorInfo | None = None
+    unknown: bool = False
+
+
+class Failed(NodeRecord, tag=4):
+    """`unknown` says that the step's effect may be in place although it has no result."""
+
+    error: ErrorInfo
+    era: int = 0
+    unknown: bool = False
+
+
+class Withdrawn(NodeRecord, tag=5):
+    """The start before this one came too late, and the body did not run."""
+
+
+class Reset(NodeRecord, tag=6):
+    """A node that failed past the pivot gets its attempts back."""
+
+
+class Waited(NodeRecord, tag=7):
+    """The node has waited for a gate or a spawned run since `since`, or no longer does."""
+
+    since: int
+    warned: bool = False
+    keys: list[GateKey] | None = None
+
+
+class Handed(NodeRecord, tag=8):
+    """The node's hand-off has fired."""
+
+
+class Reported(NodeRecord, tag=9):
+    """The outcome of a spawned run."""
+
+    value: bytes
+
+
+class Tripped(NodeRecord, tag=10):
+    """The first failure of the run, or of an element of a non-atomic map, was at `culprit`."""
+
+    culprit: str
+    reactor: str
+    error: ErrorInfo
+
+
+class Forfeited(NodeRecord, tag=11):
+    """An element of a non-atomic map has rolled itself back. `value` is its `Failure`."""
+
+    value: bytes
+    era: int = 0
+
+
+class Unwinding(NodeRecord, tag=12):
+    """A hook starts. `error` is what a compensate gets, if the step did not leave one."""
+
+    kind: HookKind
+    error: ErrorInfo | None = None
+
+
+class Unwound(NodeRecord, tag=13):
+    """The node's rollback has been tried. What it could not take back is `Stuck`."""
+
+
+class Sourced(NodeRecord, tag=14):
+    """A map's items are all stored. Its elements lie in pages of `size`."""
+
+    items: Pages
+    size: int
+
+
+class Reached(NodeRecord, tag=15):
+    """A page has records. It is also the page's own first record, so its loss can be seen."""
+
+    page: int
+
+
+class Settled(NodeRecord, tag=16):
+    page: int
+    failures: int = 0
+    era: int = 0
+
+
+class Cleaned(NodeRecord, tag=17):
+    page: int
+
+
+class Stopped(NodeRecord, tag=18):
+    """The step raised `Halt`."""
+
+    error: ErrorInfo
+
+
+# The records below are about the whole run, and lie in its main log.
+
+
+class Opened(Record, tag=32):
+    reactor: str
+    version: int
+    #: Makes idempotency keys differ between two runs that had one id in turn.
+    nonce: str
+    outline: bytes
+    not_before: int = 0
+    #: The id of the run that spawned this one, and the path there.
+    parent: tuple[str, str] | None = None
+    trace: dict[str, str] | None = None
+
+
+class Redrawn(Record, tag=33):
+    """The run goes on under an edited definition."""
+
+    outline: bytes
+
+
+class Halted(Record, tag=34):
+    path: str
+    reason: str
+
+
+class Pivoted(Record, tag=35):
+    pass
+
+
+class HandedOff(Record, tag=36):
+    pass
+
+
+class Turned(Record, tag=37):
+    to: Literal["undo", "cancel"]
+
+
+class Aborted(Record, tag=38):
+    """`automatic` says that a worker will act on it."""
+
+    cause: ErrorInfo
+    interrupted: list[str]
+    automatic: bool = False
+
+
+class Recovered(Record, tag=39):
+    """A new owner carries on after a crash or an abort. `asked` is an operator's `recover()`."""
+
+    asked: bool = False
+
+
+class Progressed(Record, tag=40):
+    """The first progress since a recovery."""
+
+
+class Ended(Record, tag=41):
+    status: str
+
+
+class Stuck(Record, tag=42):
+    """A rollback failure. `round` counts the calls of `undo()`."""
+
+    path: str
+    kind: HookKind
+    reason: Literal["raised", "outcome_unknown", "gate_busy", "missing_page"]
+    error: ErrorInfo
+    round: int
+
+
+class Cleared(Record, tag=43):
+    path: str
+
+
+class Dismissed(Record, tag=44):
+    pass
+
+
+class Heard(Record, tag=45):
+    """The first `count` messages of the inbox have been applied."""
+
+    count: int
+
+
+class Spawned(Record, tag=46):
+    """`intended` comes before the child exists. A rollback makes it `withdrawn` or `left`."""
+
+    path: str
+    run_id: str
+    stage: Literal["intended", "made", "withdrawn", "left"]
+
+
+class Correlated(Record, tag=47):
+    name: str
+
+
+class Offered(Record, tag=48):
+    """Other workers may hold pages of this run."""
+
+
+class Pinned(Record, tag=49):
+    """A place at a gate that outlives the lease, so whoever ends the run must give it up."""
+
+    gate: str
+    holder: str
+    path: str
+    kind: str
+    label: str
+    limit: int
+    #: How long the place outlasts an abort or a crash, for an ordered lock.
+    linger: int
+    strict: bool
+    stage: Literal["intended", "waiting", "granted"]
+
+
+class Unpinning(Record, tag=50):
+    gate: str
+    holder: str
+    mark: int | None = None
+    poison: bool = False
+
+
+class Unpinned(Record, tag=51):
+    gate: str
+    holder: str

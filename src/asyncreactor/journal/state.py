@@ -1,0 +1,231 @@
+"""The state of a run and its nodes, as a pure fold of records."""
+
+import msgspec
+
+from asyncreactor.journal import records as r
+from asyncreactor.outcomes import Status
+from asyncreactor.values.library import ErrorInfo, Pages
+
+
+class MapState(msgspec.Struct):
+    items: Pages
+    size: int
+    reached: set[int] = set()
+    #: Pages whose elements have all ended, and those that have all been rolled back.
+    settled: dict[int, r.Settled] = {}
+    cleaned: set[int] = set()
+
+    @property
+    def pages(self) -> int:
+        return -(-self.items.count // self.size)
+
+    def indexes(self, page: int) -> range:
+        return range(page * self.size, min((page + 1) * self.size, self.items.count))
+
+
+class NodeState(msgspec.Struct, gc=False):
+    #: When it first began, or 0.
+    started: int = 0
+    args: dict[str, bytes] | None = None
+    keys: list[r.GateKey] | None = None
+    choice: str | None = None
+    #: The latest attempt, when it started, and whether the next start is a new one.
+    attempt: int = 0
+    latest: int = 0
+    spent: bool = True
+    #: When its first attempt since any reset started, and how many resets it has had.
+    since: int = 0
+    resets: int = 0
+    #: The latest start has no end. Unless its owner is at it, it was cut off.
+    running: bool = False
+    #: How many attempts were cut off or timed out.
+    unknown: int = 0
+    until: int = 0
+    waited: int = 0
+    warned: bool = False
+    handed: bool = False
+    error: ErrorInfo | None = None
+    halted: bool = False
+    failed: bool = False
+    era: int = 0
+    done: bool = False
+    skipped: bool = False
+    value: bytes = b""
+    #: Its place among the completions in its log.
+    order: int = 0
+    ended: int = 0
+    trip: r.Tripped | None = None
+    forfeited: bool = False
+    unwinding: r.HookKind | None = None
+    unwound: bool = False
+    map: MapState | None = None
+
+
+def fold_node(state: NodeState, record: r.NodeRecord, order: int) -> None:
+    if type(record) is r.Started:
+        if state.running:
+            state.unknown += 1
+        elif not state.started:
+            state.started, state.args, state.choice = record.at, record.args, record.choice
+            state.keys = record.keys
+        state.since = state.since or record.at
+        state.attempt, state.latest, state.until = record.attempt, record.at, record.until
+        state.running, state.spent, state.waited = True, False, 0
+    elif type(record) is r.Done:
+        state.value, state.skipped, state.ended = record.value, record.skipped, record.at
+        state.done, state.running, state.order = True, False, order
+    elif type(record) is r.Unwinding:
+        state.unwinding, state.unwound = record.kind, False
+        if record.error is not None:
+            state.unknown += state.running
+            state.error, state.running = record.error, False
+    elif type(record) is r.Unwound:
+        state.unwound = True
+    else:
+        _fold_rarer(state, record)
+
+
+def _fold_rarer(state: NodeState, record: r.NodeRecord) -> None:
+    match record:
+        case r.Deferred():
+            state.running, state.until = False, record.until
+            state.spent, state.error = record.error is not None, record.error
+            state.unknown += record.unknown
+        case r.Failed():
+            state.failed, state.running, state.ended = True, False, record.at
+            state.error, state.era = record.error, record.era
+            state.unknown += record.unknown
+        case r.Stopped():
+            state.halted, state.running, state.error = True, False, record.error
+        case r.Withdrawn():
+            state.running = False
+            if state.started == state.latest and not (state.unknown or state.error):
+                state.started = state.since = 0
+        case r.Reset():
+            state.failed, state.spent, state.resets = False, True, state.resets + 1
+            state.attempt = state.since = state.until = state.waited = 0
+        case r.Waited():
+            state.waited, state.warned = record.since, record.warned
+            state.keys = state.keys or record.keys
+        case r.Handed():
+            state.handed = True
+        case r.Reported():
+            state.value = record.value
+        case r.Tripped():
+            state.trip = state.trip or record
+        case r.Forfeited():
+            state.forfeited, state.value, state.era = True, record.value, record.era
+        case r.Sourced():
+            state.map = MapState(record.items, record.size)
+        case r.Reached() if state.map:
+            state.map.reached.add(record.page)
+        case r.Settled() if state.map:
+            state.map.settled[record.page] = record
+        case r.Cleaned() if state.map:
+            state.map.cleaned.add(record.page)
+
+
+class RunState(msgspec.Struct):
+    opened: r.Opened
+    root: NodeState
+    outline: bytes
+    halt: r.Halted | None = None
+    pivoted: bool = False
+    #: Counts the recoveries from a failure past the pivot.
+    era: int = 0
+    handed: bool = False
+    turn: str | None = None
+    round: int = 0
+    aborted: r.Aborted | None = None
+    #: The cause of the latest abort, which outlasts it.
+    cause: ErrorInfo | None = None
+    #: Recoveries since the last progress.
+    recoveries: int = 0
+    ended: Status | None = None
+    has_failed: bool = False
+    leftovers: dict[str, r.Stuck] = {}
+    dismissed: bool = False
+    heard: int = 0
+    spawned: dict[str, r.Spawned] = {}
+    names: set[str] = set()
+    offered: bool = False
+    pins: dict[tuple[str, str], r.Pinned] = {}
+    unpinning: dict[tuple[str, str], r.Unpinning] = {}
+
+    @property
+    def backward(self) -> bool:
+        if self.turn is not None:
+            return self.turn == "undo"
+        return self.root.trip is not None and not self.pivoted
+
+    @property
+    def stopped(self) -> bool:
+        return not (self.turn is None and self.root.trip is None and self.halt is None)
+
+    @property
+    def status(self) -> Status:
+        if self.ended is not None:
+            return self.ended
+        if self.aborted is not None:
+            return Status.ABORTED
+        if self.backward:
+            return Status.ROLLING_BACK
+        return Status.RUNNING if self.root.started else Status.PENDING
+
+    @property
+    def attention(self) -> bool:
+        if self.aborted is not None:
+            return not self.aborted.automatic
+        return bool(self.leftovers) and not self.dismissed
+
+
+def fold_run(run: RunState, record: r.Record) -> None:
+    match record:
+        case r.Ended():
+            run.ended = Status(record.status)
+            run.has_failed |= run.ended is Status.FAILED
+        case r.Redrawn():
+            run.outline = record.outline
+        case r.Halted():
+            run.halt = run.halt or record
+        case r.Pivoted():
+            run.pivoted = True
+            if run.turn == "undo":  # It was asked for while the pivot was in flight.
+                run.turn = None
+        case r.HandedOff():
+            run.handed = True
+        case r.Turned():
+            run.turn, run.ended, run.aborted = record.to, None, None
+            run.round += record.to == "undo"
+        case r.Aborted():
+            run.aborted, run.cause = record, record.cause
+        case r.Recovered():
+            run.aborted = None
+            run.recoveries = 0 if record.asked else run.recoveries + 1
+            if record.asked and run.pivoted and run.root.trip is not None:
+                run.root.trip, run.era = None, run.era + 1
+        case r.Progressed():
+            run.recoveries = 0
+        case r.Stuck():
+            run.leftovers[record.path], run.dismissed = record, False
+        case r.Cleared():
+            run.leftovers.pop(record.path, None)
+        case r.Dismissed():
+            run.dismissed = True
+        case r.Heard():
+            run.heard = record.count
+        case r.Spawned():
+            known = run.spawned.get(record.path)
+            if known is None or known.stage in ("intended", "made"):
+                run.spawned[record.path] = record
+        case r.Correlated():
+            run.names.add(record.name)
+        case r.Offered():
+            run.offered = True
+        case r.Pinned():
+            run.pins[record.gate, record.holder] = record
+        case r.Unpinning():
+            run.pins.pop((record.gate, record.holder), None)
+            run.unpinning[record.gate, record.holder] = record
+        case r.Unpinned():
+            run.unpinning.pop((record.gate, record.holder), None)

@@ -1,0 +1,218 @@
+"""The right to write one run, and the writes that are waiting for the next commit."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Protocol
+
+from asyncreactor.errors import LeaseLost, StoreUnavailable
+from asyncreactor.journal import messages
+from asyncreactor.journal.logs import MAIN, Log, seal
+from asyncreactor.journal.records import Record
+from asyncreactor.link.committer import Job
+from asyncreactor.stores import ops
+from asyncreactor.stores.ops import Blob
+
+if TYPE_CHECKING:
+    from asyncreactor.link.link import Link
+
+
+class Exists(Exception):
+    """A run with this id was there first."""
+
+
+class Owner(Protocol):
+    def lose(self, error: Exception) -> None:
+        """Nothing more will be stored."""
+
+    def hear(self, reply: int) -> None:
+        """The store said how long the inbox is, or that the board is `CLOSED`."""
+
+
+class Lease(Job):
+    """`board` makes it the lease of a helper, whose main log goes to the owner as mail."""
+
+    def __init__(self, link: "Link", run_id: str, owner: Owner, board: str | None = None) -> None:
+        super().__init__(0)
+        self.run_id = run_id
+        self.token = link.token()
+        self.board = board
+        self.trusted = monotonic() + link.patience
+        self.opening: ops.Opening | None = None
+        self.held = False
+        #: An abort is worth writing however late.
+        self.patient = False
+        self.lost: Exception | None = None
+        self._link = link
+        self._owner = owner
+        self._future = asyncio.get_running_loop().create_future
+        self._seq = 0
+        self._logs: list[Log] = []
+        self._chunks: list[tuple[str, int, Blob]] = []
+        self._status: str | None = None
+        self._release: ops.Release | None = None
+        self._dirty = self._queued = False
+        self._sent: ops.Commit | None = None
+        #: Who waits for the next commit, for the one that is sent, and for a late renewal.
+        self._next: list[Any] = []
+        self._current: list[Any] = []
+        self._overdue: list[Any] = []
+
+    def begin(self) -> None:
+        self.held = True
+        self._link.heartbeat.kept[self] = None
+
+    def add(self, log: Log, record: Record) -> None:
+        if not log.pending:
+            self._logs.append(log)
+            self._touch()
+        log.pending.append(record)
+
+    def put(self, name: str, content: Any) -> None:
+        """Write a log of one chunk."""
+        self._chunks.append((name, 0, Blob(seal(content))))
+        self._touch()
+
+    def show(self, status: str) -> None:
+        self._status = status
+        self._touch()
+
+    def _touch(self) -> None:
+        self._dirty = True
+        if not self._queued and self.lost is None:
+            self._queued = True
+            self.deadline = math.inf if self.patient else monotonic() + self._link.patience
+            self._link.writer.submit(self)
+
+    def flush(self) -> "asyncio.Future[int]":
+        """Resolves when all that was written so far is stored."""
+        future: asyncio.Future[int] = self._future()
+        if self.lost is not None:
+            future.set_exception(self.lost)
+        elif self._dirty:
+            self._next.append(future)
+        elif self._sent is not None:
+            self._current.append(future)
+        else:
+            future.set_result(ops.OK)
+        return future
+
+    def then(self, callback: Callable[[], object]) -> None:
+        """Call back when all that was written so far is stored, if it ever is."""
+        if self._dirty or self._sent is not None:
+            (self._next if self._dirty else self._current).append(callback)
+        elif self._overdue:
+            self._overdue.append(callback)
+        elif self.lost is None:
+            callback()
+
+    async def release(self, release: ops.Release) -> bool:
+        """Let go. `False` means that there is unread mail, and that the lease is still held."""
+        self._release = release
+        self._touch()
+        return await self.flush() != ops.MAIL
+
+    def build(self) -> ops.Commit | None:
+        if self.lost is not None:
+            return None
+        if self._sent is None:
+            chunks, mail = self._chunks, None
+            for log in self._logs:
+                chunk = seal(log.pending)
+                log.pending = []
+                if self.board is not None and log.name == MAIN:
+                    mail = Blob(messages.encode(messages.Relay(self._link.clock.now(), chunk)))
+                else:
+                    chunks.append((log.name, log.chunks, Blob(chunk)))
+                    log.chunks += 1
+            self._sent = ops.Commit(
+                *(self.run_id, self.token, self._seq + 1, chunks, self._status),
+                *(self.opening, self._release, self.board, mail),
+            )
+            self.size = sum([len(chunk[2]) for chunk in chunks])
+            self._logs, self._chunks, self._current, self._next = [], [], self._next, []
+            self._status = self._release = None
+            self._dirty = False
+        return self._sent
+
+    def settle(self, reply: int) -> None:
+        if self.lost is not None or self._sent is None:
+            return
+        if reply in (ops.LOST, ops.EXISTS):
+            self.give_up(Exists() if reply == ops.EXISTS else self.replaced())
+            return
+        released = self._sent.release is not None and reply != ops.MAIL
+        self._seq += 1
+        waiters, self._current, self._sent, self._queued = self._current, [], None, False
+        if released:
+            self._end()
+        elif self.opening is not None:
+            self.begin()
+        self.opening = None
+        if reply == ops.CLOSED:
+            self._owner.hear(reply)
+        if self._dirty:
+            self._touch()
+        if reply != ops.MAIL and self.held and monotonic() > self.trusted:
+            # The write was fenced, but the lease may lapse any moment, and the gates may have.
+            self._overdue += waiters
+            self._link.heartbeat.beat()
+        else:
+            overdue, self._overdue = self._overdue, []
+            _tell(overdue + waiters if overdue else waiters, reply)
+
+    def fail(self, error: Exception) -> None:
+        if self.patient and self.deadline != math.inf:
+            self.deadline = math.inf
+            self._link.writer.submit(self)
+        else:
+            self.give_up(error)
+
+    def renewal(self) -> ops.Renew:
+        return ops.Renew(self.run_id, self.token, self._link.ttl, self._seq, self.board)
+
+    def renewed(self, reply: int) -> None:
+        if reply != ops.LOST:
+            self._owner.hear(reply)
+            overdue, self._overdue = self._overdue, []
+            _tell(overdue, ops.OK)
+        elif self._sent is None or self._sent.release is None:  # Else it may be our own release.
+            self.give_up(self.replaced())
+
+    def unconfirmed(self, error: Exception) -> None:
+        if not self.patient:
+            self.give_up(error)
+
+    def replaced(self) -> LeaseLost:
+        return LeaseLost(
+            f"run {self.run_id!r} is no longer owned by this process: its lease lapsed and was "
+            "taken over, or the store lost writes",
+            self.run_id,
+        )
+
+    def give_up(self, error: Exception) -> None:
+        """Store nothing more. If the lease is still held, it lapses."""
+        if self.lost is not None:
+            return
+        if isinstance(error, StoreUnavailable) and error.run_id is None:
+            error = StoreUnavailable(f"run {self.run_id!r} was stopped: {error}", self.run_id)
+        self.lost = error
+        self._end()
+        self._owner.lose(error)
+        for waiter in (*self._overdue, *self._current, *self._next):
+            if isinstance(waiter, asyncio.Future) and not waiter.done():
+                waiter.set_exception(error)
+        self._overdue, self._current, self._next = [], [], []
+
+    def _end(self) -> None:
+        self.held = False
+        self._link.heartbeat.kept.pop(self, None)
+
+
+def _tell(waiters: list[Any], reply: int) -> None:
+    for waiter in waiters:
+        if callable(waiter):
+            waiter()
+        elif not waiter.done():
+            waiter.set_result(reply)

@@ -1,0 +1,107 @@
+"""Everything that a runtime says to its store, and hears from it."""
+
+import asyncio
+import itertools
+import logging
+import os
+from collections.abc import Callable, Sequence
+from time import monotonic
+from typing import Any, TypeVar
+
+from asyncreactor.errors import RunNotFound, StoreUnavailable
+from asyncreactor.link import pages as paging
+from asyncreactor.link.clock import Clock, milliseconds
+from asyncreactor.link.committer import Committer, Request, background
+from asyncreactor.link.heartbeat import TRUST, Heartbeat
+from asyncreactor.link.log import log
+from asyncreactor.stores import ops
+from asyncreactor.stores.protocol import Store, Unreachable
+from asyncreactor.values.library import ErrorBook, Pages
+
+T = TypeVar("T")
+
+_RECONNECT_PAUSE = 0.25
+
+
+def not_found(run_id: str) -> RunNotFound:
+    return RunNotFound(f"there is no run {run_id!r}. It may have outlived its retention.")
+
+
+class Link:
+    def __init__(self, store: Store, ttl: float) -> None:
+        self.store = store
+        self.ttl = milliseconds(ttl)
+        #: Seconds for which an operation is tried.
+        self.patience = ttl * TRUST
+        #: The name of this runtime's hint channel.
+        self.address = os.urandom(9).hex()
+        self.clock = Clock()
+        self.errors = ErrorBook()
+        self.writer = Committer(store, "write", self.clock)
+        self._reader = Committer(store, "read", self.clock)
+        self._beater = Committer(store, "heartbeat", self.clock)
+        self.heartbeat = Heartbeat(self._beater, ttl)
+        self._serial = itertools.count()
+
+    async def open(self) -> None:
+        sent = monotonic()
+        try:
+            self.clock.observe(await self.store.open(), sent)
+        except Unreachable as error:
+            raise StoreUnavailable(f"cannot open the store: {error}") from None
+        self.heartbeat.start()
+
+    async def close(self) -> None:
+        self.heartbeat.stop()
+        for committer in (self.writer, self._reader, self._beater):
+            await committer.close()
+        await self.store.close()
+
+    @property
+    def reachable(self) -> bool:
+        """Whether the latest read got an answer."""
+        return self._reader.answered
+
+    def token(self) -> str:
+        """Never issued twice, by any process."""
+        return f"{self.address}.{next(self._serial):x}"
+
+    def send(self, op: ops.Op[T]) -> "asyncio.Future[T]":
+        """Queue a write at once. It is retried, and then raises `StoreUnavailable`."""
+        request = Request(op, monotonic() + self.patience)
+        self.writer.submit(request)
+        return request.future
+
+    def ask(self, op: ops.Op[T]) -> "asyncio.Future[T]":
+        """The same for a read or a chore, which must not hold up the commits."""
+        request = Request(op, monotonic() + self.patience)
+        self._reader.submit(request)
+        return request.future
+
+    async def read(self, run_id: str, *names: str, watch: bool = False) -> ops.Snapshot:
+        watcher = self.address if watch else None
+        found = await self.ask(ops.Read(run_id, [(name, 0) for name in names], watcher))
+        if found is None:
+            raise not_found(run_id)
+        return found
+
+    async def read_pages(self, pages: Pages, numbers: Sequence[int]) -> list[bytes]:
+        found = await self.read(pages.run_id, *paging.log_names(pages, numbers))
+        return [
+            value
+            for number, chunks in zip(numbers, found.logs, strict=True)
+            for value in paging.unpack_page(pages, number, chunks)
+        ]
+
+    def listen(self, channel: str, deliver: Callable[[str], None]) -> "asyncio.Task[Any]":
+        """Deliver hints until the task is cancelled. An empty one says that some may be lost."""
+
+        async def relay() -> None:
+            while True:
+                try:
+                    await self.store.listen(channel, deliver)
+                except Unreachable as error:
+                    log(logging.INFO, "hints_interrupted", problem=str(error))
+                await asyncio.sleep(_RECONNECT_PAUSE)
+
+        return background(relay(), "hints")

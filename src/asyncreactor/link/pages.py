@@ -1,0 +1,58 @@
+"""Reads the pages of maps and streams."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from asyncreactor.errors import ReactorError
+from asyncreactor.journal import logs
+from asyncreactor.outcomes import Success
+from asyncreactor.values import wire
+from asyncreactor.values.library import Pages, stored_outcome
+
+
+class MissingPage(ReactorError):
+    """The store has lost a page of a map or a stream."""
+
+
+def log_names(pages: Pages, numbers: Sequence[int]) -> list[str]:
+    name = logs.item_log if pages.kind == "items" else logs.page_log
+    return [name(pages.path, number) for number in numbers]
+
+
+def missing(pages: Pages, number: int) -> MissingPage:
+    last = min((number + 1) * pages.size, pages.count) - 1
+    return MissingPage(
+        f"the store no longer has the page of `{pages.path}` with the indexes "
+        f"{number * pages.size} to {last}, in run {pages.run_id!r}"
+    )
+
+
+def values_of(pages: Pages, number: int, log: logs.Log) -> list[bytes]:
+    """The stored values in one page of a map."""
+    found = []
+    for index in range(number * pages.size, min((number + 1) * pages.size, pages.count)):
+        state = log.state(f"{pages.path}[{index}]")
+        if pages.kind == "undoable":
+            if state.done and not state.skipped:
+                found.append(state.value)
+        elif not (state.done or state.forfeited):
+            raise missing(pages, number)
+        elif pages.kind == "values" or state.forfeited:
+            found.append(state.value)
+        else:
+            value = Raw(state.value)
+            success = stored_outcome(Success, value=value, run_id=pages.run_id, index=index)
+            found.append(wire.encode(success))
+    return found
+
+
+def unpack_page(pages: Pages, number: int, chunks: Sequence[bytes]) -> list[bytes]:
+    [name] = log_names(pages, [number])
+    if not (chunks and all(chunks)):
+        if pages.kind == "undoable":
+            return []  # It was never reached, or the rollback has reported it.
+        raise missing(pages, number)
+    if pages.kind == "items":
+        return logs.unseal(logs.VALUES, chunks[0], name)
+    return values_of(pages, number, logs.read_page(name, chunks))

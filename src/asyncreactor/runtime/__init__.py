@@ -1,0 +1,1 @@
+"""`Runtime`, `Reactor`, `Run` and `Worker`: where definitions meet a store."""

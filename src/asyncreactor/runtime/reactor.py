@@ -1,0 +1,112 @@
+"""`@reactor`: the one place where a definition meets a runtime."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, ParamSpec, Protocol, Self, TypeVar, overload
+
+from asyncreactor.definition import checks
+from asyncreactor.definition.checks import Duration
+from asyncreactor.definition.composable import Composable, build_plan
+from asyncreactor.definition.diagram import mermaid
+from asyncreactor.definition.gates import Gate
+from asyncreactor.definition.rollback_plan import RollbackEntry, rollback_plan
+from asyncreactor.execution.context import Instrument
+from asyncreactor.execution.listeners import Listener, checked_listeners
+from asyncreactor.outcomes import Outcome
+from asyncreactor.runtime import starting
+from asyncreactor.runtime.run import Run
+from asyncreactor.runtime.runtime import Runtime, current_runtime
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Reactor(Composable[P, R]):
+    """A saga. Run it, start it for a worker, or call it in another reactor's body."""
+
+    _id: str | None = None
+    _runtime: Runtime | None = None
+    _delay = 0.0
+
+    def using(
+        self,
+        *,
+        id: str | None = None,
+        runtime: Runtime | None = None,
+        delay: Duration | None = None,
+    ) -> Self:
+        """The same reactor with options for one run. Runs that are given one `id` are one run."""
+        changed = copy.copy(self)
+        changed._id = self._id if id is None else id
+        changed._runtime = runtime or self._runtime
+        if delay is not None:
+            changed._delay = checks.seconds(delay, f"{self.name}: delay=")
+        return changed
+
+    async def run(self, /, *args: P.args, **kwargs: P.kwargs) -> Outcome[R]:
+        """Run here, and return the outcome. Cancelling this aborts the run, with no rollback."""
+        runtime = self._runtime or current_runtime(self.name)
+        run_id, inputs = runtime._run_id(self._id), runtime._admit(self._plan, args, kwargs)
+        return await starting.run(runtime._host, self._plan, run_id, inputs, self._delay)
+
+    async def start(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+        """Store the run for a worker, and return its handle."""
+        runtime = self._runtime or current_runtime(self.name)
+        run_id, inputs = runtime._run_id(self._id), runtime._admit(self._plan, args, kwargs)
+        await starting.start(runtime._host, self._plan, run_id, inputs, self._delay)
+        return Run(runtime, run_id)
+
+    def mermaid(self) -> str:
+        """The plan as a Mermaid flowchart."""
+        return mermaid(self._plan)
+
+    def rollback_plan(self) -> dict[str, RollbackEntry]:
+        """For each node, what a failure there would compensate, undo and leave in place."""
+        return rollback_plan(self._plan)
+
+
+class _Decorator(Protocol):
+    def __call__(self, fn: Callable[P, R], /) -> Reactor[P, R]: ...
+
+
+@overload
+def reactor(fn: Callable[P, R], /) -> Reactor[P, R]: ...
+@overload
+def reactor(
+    *,
+    name: str | None = None,
+    version: int = 1,
+    concurrency: int | None = None,
+    on_abort: Literal["keep", "undo", "recover"] = "keep",
+    gates: Iterable[Gate] = (),
+    queue: str = "default",
+    listeners: Iterable[Listener | Instrument] = (),
+) -> _Decorator: ...
+def reactor(
+    fn: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    version: int = 1,
+    concurrency: int | None = None,
+    on_abort: Literal["keep", "undo", "recover"] = "keep",
+    gates: Iterable[Gate] = (),
+    queue: str = "default",
+    listeners: Iterable[Listener | Instrument] = (),
+) -> Any:
+    """Make a saga of a function that wires steps together. Its body runs once, now, on refs."""
+
+    def define(fn: Callable[..., Any]) -> Reactor[..., Any]:
+        plan = build_plan(
+            fn,
+            name=name,
+            version=version,
+            concurrency=concurrency,
+            on_abort=on_abort,
+            gates=gates,
+            queue=queue,
+            listeners=checked_listeners(listeners),
+        )
+        return Reactor(plan)
+
+    return define if fn is None else define(fn)

@@ -1,0 +1,134 @@
+"""Brings a payload to an interrupt."""
+
+from typing import Any
+
+from asyncreactor import errors
+from asyncreactor.definition import checks
+from asyncreactor.definition.nodes import InterruptNode
+from asyncreactor.execution.driver import Driver
+from asyncreactor.execution.execution import Role
+from asyncreactor.execution.host import Host
+from asyncreactor.execution.openings import Taking
+from asyncreactor.journal import logs, messages
+from asyncreactor.journal.messages import Answer
+from asyncreactor.journal.state import NodeState
+from asyncreactor.link.link import not_found
+from asyncreactor.outcomes import Outcome, Pending, Status
+from asyncreactor.runtime import stored, watching
+from asyncreactor.stores import ops
+from asyncreactor.values.library import SOURCE
+from asyncreactor.values.packed import convert, pack
+from asyncreactor.values.shape import Mismatch
+
+_OPEN: list[str] = [Status.PENDING, Status.RUNNING, Status.PAUSED]
+
+
+async def resume(host: Host, run_id: str, path: str, payload: object) -> Outcome[Any]:
+    while True:
+        attempt = _Resume(await stored.load(host, run_id), path)
+        if (outcome := await attempt.bring(payload)) is not None:
+            return outcome
+
+
+class _Resume:
+    def __init__(self, found: stored.Stored, path: str) -> None:
+        self._found = found
+        self._host = found.host
+        self._run_id = found.info.id
+        self._path = path
+        self._what = f"the interrupt `{path}` of run {found.info.id!r}"
+
+    async def _locate(self) -> tuple[InterruptNode, NodeState]:
+        plan, path = self._found.plan(), self._path
+        node = plan.by_pattern.get(logs.pattern(path)) if isinstance(path, str) else None
+        known = isinstance(node, InterruptNode) and "[]" not in path
+        state = await self._found.node(path) if known else None
+        if state is None or not isinstance(node, InterruptNode):
+            names = [p for p, each in plan.by_pattern.items() if isinstance(each, InterruptNode)]
+            raise errors.InvalidPayload(
+                f"{plan.name}: run {self._run_id!r} has no interrupt at {path!r:.200}. "
+                + checks.suggest(
+                    str(path)[:200], [name.replace("[]", "[<index>]") for name in names]
+                )
+            )
+        return node, state
+
+    async def bring(self, payload: object) -> Outcome[Any] | None:
+        """`None` means that the run changed meanwhile, and must be read again."""
+        node, state = await self._locate()
+        now = self._host.link.clock.now()
+        self._check(node, state)
+        if state.until and now >= state.until:
+            expiry = Answer(now, self._path, state.resets, "expired")
+            await self._post(node, state, expiry)
+            return None
+        try:
+            raw = self._stored(node, payload)
+        except Mismatch as error:
+            await self._count_rejection(node, state)
+            raise errors.InvalidPayload(f"{self._what}: invalid {error.about('payload')}") from None
+        return await self._post(node, state, Answer(now, self._path, state.resets, "resumed", raw))
+
+    def _stored(self, node: InterruptNode, payload: object) -> bytes:
+        token = SOURCE.set(self._host.link)
+        try:
+            return pack(node.payload, convert(node.payload, payload), self._host.limits)
+        finally:
+            SOURCE.reset(token)
+
+    def _check(self, node: InterruptNode, state: NodeState) -> None:
+        answer = self._found.inbox.answers.get(messages.slot(self._path, state.resets))
+        status = self._found.info.status
+        if answer is not None and answer.kind == "resumed":
+            raise errors.AlreadyResumed(f"{self._what} has been resumed already")
+        if answer is not None and answer.kind == "expired":
+            raise errors.InterruptExpired(f"{self._what} timed out before this payload came")
+        if answer is not None:
+            raise errors.InvalidState(f"{self._what} has failed, after too many invalid payloads")
+        if status not in _OPEN:
+            raise errors.InvalidState(f"{self._what} takes no payload: the run is {status}")
+        if not (state.attempt or node.early):
+            raise errors.NotReady(f"{self._what} has not been reached yet. Try again later.")
+
+    async def _count_rejection(self, node: InterruptNode, state: NodeState) -> None:
+        link, path = self._host.link, self._path
+        message = messages.Rejected(link.clock.now(), path, state.resets)
+        post = ops.Post(self._run_id, link.token(), "", ops.Blob(messages.encode(message)))
+        if node.max_attempts is None:
+            return  # There is nothing to count towards, and anyone could fill the store.
+        await link.send(post)
+        inbox = (await stored.load(self._host, self._run_id)).inbox
+        if inbox.rejections.get(messages.slot(path, state.resets), 0) >= node.max_attempts:
+            await self._post(node, state, Answer(link.clock.now(), path, state.resets, "exhausted"))
+
+    async def _post(
+        self, node: InterruptNode, state: NodeState, answer: Answer
+    ) -> Outcome[Any] | None:
+        host, link, info = self._host, self._host.link, self._found.info
+        parked = info.status != Status.PAUSED and not (info.owner or info.stale)
+        driver = Driver(host, self._run_id, Role.CALLER)
+        driver.may_detach = True
+        post = ops.Post(
+            self._run_id,
+            messages.slot(self._path, state.resets),
+            driver.lease.token,
+            ops.Blob(messages.encode(answer)),
+            before=(state.until or None) if answer.kind == "resumed" else None,
+            statuses=_OPEN,
+            restatus=(Status.PAUSED, Status.RUNNING),
+            wake=True,
+        )
+        if not (node.background or parked):
+            post.token, post.ttl = driver.lease.token, link.ttl
+        driver.launch(taking := Taking(driver, post=post))
+        await driver.attend()
+        if taking.posted is None:
+            raise not_found(self._run_id)
+        if taking.posted.result != "accepted":
+            return None
+        if taking.leased:
+            return await watching.outcome_of(driver)
+        await host.announce_due(self._run_id)
+        reason = "it goes on in the background" if node.background else "its owner will apply this"
+        status = Status.PENDING if info.status == Status.PENDING else Status.RUNNING
+        return Pending(run_id=self._run_id, reason=reason, status=status)

@@ -1,0 +1,99 @@
+"""`Run`."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from asyncreactor.definition import checks
+from asyncreactor.definition.checks import Duration
+from asyncreactor.execution import endings
+from asyncreactor.inspection import RunReport, inspect_run, summarise
+from asyncreactor.outcomes import Outcome, Status
+from asyncreactor.runtime import operating, resuming, starting, stored, watching
+from asyncreactor.values.packed import Packed
+
+if TYPE_CHECKING:
+    from asyncreactor.runtime.runtime import Runtime
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Run(Generic[R_co]):
+    """A handle on a stored run. Its methods raise `RunNotFound` if there is none."""
+
+    def __init__(self, runtime: "Runtime", id: str) -> None:
+        self.id = id
+        self._runtime = runtime
+
+    async def status(self) -> Status:
+        return summarise((await self._runtime._link.read(self.id)).info).status
+
+    async def result(self, timeout: Duration | None = None) -> Outcome[R_co]:
+        """Wait until the run ends, pauses or aborts. Giving up does not affect the run."""
+        host = self._runtime._host
+        seconds = checks.optional_seconds(timeout, "timeout=")
+        found = await host.link.read(self.id, "outcome")
+        if not watching.at_rest(found.info):
+            async with asyncio.timeout(seconds):
+                found = await watching.until(host, self.id, watching.at_rest)
+        return watching.outcome_in(host, found)
+
+    async def value(self, path: str) -> Any:
+        """The result of one completed node."""
+        return await (await stored.load(self._runtime._host, self.id)).value(path)
+
+    async def inspect(
+        self, *, path: str | None = None, offset: int = 0, limit: int = 100
+    ) -> RunReport:
+        """What the run did and what is still in place, with secrets masked.
+
+        With the `path` of a map, it has `limit` of its elements from `offset` on.
+        """
+        return await inspect_run(
+            self._runtime._link, self.id, path=path, offset=offset, limit=limit
+        )
+
+    async def undo(self) -> Outcome[R_co]:
+        """Roll the run back and end it `cancelled`. On a failed run, repeat the hooks that failed.
+
+        A live run's owner does it, once its steps in flight have settled.
+        """
+        return await operating.carry_out(self._runtime._host, self.id, "undo")
+
+    async def recover(self) -> Outcome[R_co]:
+        """Carry an aborted or ownerless run on, here, in the direction that it was going."""
+        return await operating.carry_out(self._runtime._host, self.id, "recover")
+
+    async def cancel(self) -> None:
+        """End an unfinished run `cancelled`, with no rollback.
+
+        For a live run this only asks its owner, and `result()` waits for the end.
+        """
+        await operating.record(self._runtime._host, self.id, "cancel")
+
+    async def dismiss(self) -> None:
+        """Accept the run's rollback failures, so that it can expire."""
+        await operating.record(self._runtime._host, self.id, "dismiss")
+
+    async def resume(self, path: str, payload: object = None) -> Outcome[R_co]:
+        """Give the interrupt at `path` its payload, and carry the run on here if it is paused.
+
+        `Pending` means that the payload is stored, and that the run goes on elsewhere or later.
+        """
+        return await resuming.resume(self._runtime._host, self.id, path, payload)
+
+    async def _again(self) -> "Run[R_co]":
+        """Start a new run with the same inputs."""
+        host, run_id = self._runtime._host, self._runtime._run_id(None)
+        found = await stored.load(host, self.id)
+        plan, shapes = found.plan(), found.plan().function.parameters
+        with stored.naming(self.id):
+            inputs = {
+                name: endings.restore(Packed(shapes[name], raw, name), host.link)
+                for name, raw in found.journal.inputs.items()
+                if name in shapes
+            }
+        await starting.start(host, plan, run_id, self._runtime._admit(plan, (), inputs), 0)
+        return Run(self._runtime, run_id)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id!r}>"

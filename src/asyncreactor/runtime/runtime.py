@@ -1,0 +1,288 @@
+"""`Runtime`."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Self
+from uuid import UUID
+
+import anyio
+
+from asyncreactor import inspection
+from asyncreactor.definition import checks
+from asyncreactor.definition.checks import Duration
+from asyncreactor.definition.composable import Composable
+from asyncreactor.definition.plan import Plan
+from asyncreactor.errors import DefinitionError, InvalidInput, InvalidState, RunNotFound
+from asyncreactor.execution.context import Instrument
+from asyncreactor.execution.driver import Driver
+from asyncreactor.execution.execution import Role
+from asyncreactor.execution.host import Host
+from asyncreactor.execution.listeners import Listener, checked_listeners
+from asyncreactor.execution.nodes.interrupt import correlation_name
+from asyncreactor.execution.openings import Taking
+from asyncreactor.inspection import GateReport, RunSummary
+from asyncreactor.link.committer import background, resolve
+from asyncreactor.link.link import Link
+from asyncreactor.outcomes import Outcome
+from asyncreactor.runtime import gates, watching
+from asyncreactor.runtime.run import Run
+from asyncreactor.runtime.signals import Signals
+from asyncreactor.runtime.upkeep import keep_tidy
+from asyncreactor.stores import make_store, ops
+from asyncreactor.stores.protocol import redact
+from asyncreactor.values.library import SOURCE
+from asyncreactor.values.wire import Limits
+
+if TYPE_CHECKING:
+    from asyncreactor.runtime.worker import Worker
+
+_DEFAULT_URL = "sqlite:///.asyncreactor/runs.db"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+_open: dict[asyncio.AbstractEventLoop, list["Runtime"]] = {}
+
+
+def current_runtime(reactor: str) -> "Runtime":
+    """By event loop, since a web framework's lifespan passes no context to its handlers."""
+    runtimes = _open.get(asyncio.get_running_loop(), ())
+    if len(runtimes) == 1:
+        return runtimes[0]
+    if runtimes:
+        raise InvalidState(
+            f"{reactor}: {len(runtimes)} runtimes are open on this event loop. Choose one, as in "
+            f"{reactor}.using(runtime=runtime).run(...)."
+        )
+    raise InvalidState(
+        f"{reactor}: no runtime is open on this event loop. Open one first:\n\n"
+        f"    async with Runtime():\n        await {reactor}.run(...)"
+    )
+
+
+class Runtime:
+    """The connection to a store, and the owner of the runs that this process executes.
+
+    Open it with `async with`. Closing it aborts the runs that callers still wait for.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        reactors: Iterable[Composable[..., Any]] = (),
+        namespace: str = "asyncreactor",
+        lease_ttl: Duration = 30,
+        retention: Duration = timedelta(days=7),
+        state: Any = None,
+        lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
+        listeners: Iterable[Listener | Instrument] = (),
+        handle_signals: bool = False,
+        max_value_size: int = 64 * 2**20,
+        max_depth: int = 32,
+        max_id_length: int = 256,
+    ) -> None:
+        if not re.fullmatch(r"[\w.:-]{1,100}", namespace):
+            raise DefinitionError(
+                f"namespace= takes letters, digits and _ . : - but is {namespace!r}"
+            )
+        self._url = url or os.environ.get("ASYNCREACTOR_URL") or _DEFAULT_URL
+        self._store = make_store(self._url, namespace)
+        self._ttl = checks.seconds(lease_ttl, "lease_ttl=", zero=False)
+        self._retention = checks.seconds(retention, "retention=")
+        self._limits = Limits(
+            checks.count(max_value_size, "max_value_size="), checks.count(max_depth, "max_depth=")
+        )
+        self._max_id_length = checks.count(max_id_length, "max_id_length=")
+        self._state = state
+        self._lifespan = lifespan
+        self._listeners = checked_listeners(listeners)
+        self._handle_signals = handle_signals
+        self._plans: dict[tuple[str, int], Plan] = {}
+        self._opened: Host | None = None
+        self._workers: set[Worker] = set()
+        given: dict[tuple[str, int], Plan] = {}
+        for each in reactors:
+            if not isinstance(each, Composable):
+                raise DefinitionError(f"reactors= takes @reactor functions, not {each!r}")
+            if given.setdefault((each.name, each.version), each._plan) is not each._plan:
+                raise DefinitionError(
+                    f"two different reactors are version {each.version} of `{each.name}`. Give "
+                    "one another name= or version=."
+                )
+            self._register(each._plan)
+        self._plans |= given
+
+    @property
+    def _host(self) -> Host:
+        if self._opened is None:
+            raise InvalidState("this runtime is not open. Use `async with runtime:`.")
+        return self._opened
+
+    @property
+    def _link(self) -> Link:
+        return self._host.link
+
+    @property
+    def state(self) -> Any:
+        """What steps get as `current_step().state`."""
+        return self._state if self._opened is None else self._opened.state
+
+    async def __aenter__(self) -> Self:
+        if self._opened is not None:
+            raise InvalidState("this runtime is open already")
+        link = Link(self._store, self._ttl)
+        host = self._opened = Host(
+            link, self._plans, self._limits, self._retention, self._listeners
+        )
+        host.state = self._state
+        self._resources, self._tasks, self._signals = AsyncExitStack(), list[Any](), None
+        _open.setdefault(asyncio.get_running_loop(), []).append(self)
+        try:
+            await link.open()
+            self._tasks = [
+                link.listen(link.address, host.hint),
+                background(keep_tidy(host), "upkeep"),
+            ]
+            if self._lifespan is not None:
+                provided = await self._resources.enter_async_context(self._lifespan())
+                host.state = self._state if provided is None else provided
+            self._signals = Signals(self._signalled) if self._handle_signals else None
+        except BaseException:
+            await self.__aexit__(None, None, None)
+            raise
+        return self
+
+    async def __aexit__(self, *error: Any) -> None:
+        host, loop = self._opened, asyncio.get_running_loop()
+        if host is None or self not in _open.get(loop, ()):
+            return
+        _open[loop].remove(self)
+        if not _open[loop]:
+            del _open[loop]
+        # Both halves are tasks of their own, so that a second cancellation cannot cut them short.
+        stopping = background(self._stop(host, InvalidState("the runtime was closed")), "closing")
+        try:
+            with anyio.CancelScope(shield=True):
+                await asyncio.shield(stopping)
+            await self._resources.aclose()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await asyncio.shield(background(self._close(host, stopping), "closing"))
+
+    async def _stop(self, host: Host, cause: BaseException) -> None:
+        host.closing = host.closing or cause
+        for driver in host.all_drivers():
+            if driver.role is Role.CALLER:
+                driver.interrupt(cause)
+        await asyncio.gather(*(worker.stop() for worker in list(self._workers)))
+        await host.stop_runs(cause)
+
+    async def _signalled(self, cause: BaseException) -> None:
+        host = self._host
+        host.signalled = asyncio.get_running_loop().create_future()
+        await self._stop(host, cause)
+        asyncio.get_running_loop().call_later(0.05, resolve, host.signalled)
+
+    async def _close(self, host: Host, stopping: "asyncio.Task[None]") -> None:
+        await asyncio.wait([stopping])
+        if self._signals is not None:
+            self._signals.restore()
+            self._tasks += [] if self._signals.task is None else [self._signals.task]
+            await host.released_from_signal()
+        await host.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await host.link.close()
+        self._opened = None
+
+    def _register(self, plan: Plan) -> None:
+        for member in reversed(list(plan.family())):
+            self._plans[member.name, member.version] = member
+
+    def _admit(
+        self, plan: Plan, args: Iterable[Any], kwargs: Mapping[str, Any]
+    ) -> dict[str, bytes]:
+        if self._plans.get((plan.name, plan.version)) is not plan:
+            self._register(plan)
+        token = SOURCE.set(self._link)
+        try:
+            return plan.admit(args, kwargs, self._limits)
+        finally:
+            SOURCE.reset(token)
+
+    def _run_id(self, given: str | None) -> str:
+        if given is None:
+            return os.urandom(16).hex()
+        if not isinstance(given, str) or not given or _SURROGATE.search(given):
+            raise InvalidInput(f"a run id is text that is not empty, not {given!r:.100}")
+        if len(given) > self._max_id_length:
+            raise InvalidInput(
+                f"a run id has at most {self._max_id_length} characters, and this one has "
+                f"{len(given):,} (see Runtime(max_id_length=))"
+            )
+        return given
+
+    def get(self, id: str) -> Run[Any]:
+        """A handle on the run with this id. Nothing is read until it is used."""
+        if not isinstance(id, str) or not id or _SURROGATE.search(id):
+            self._run_id(id or "")
+        return Run(self, id)
+
+    async def find(self, correlation_id: str | int | UUID) -> Run[Any]:
+        """The run whose interrupt has this correlation id. Raises `RunNotFound`."""
+        name = correlation_name(correlation_id)
+        run_id = await self._link.ask(ops.Bind(name))
+        if not run_id or await self._link.ask(ops.Read(run_id, [])) is None:
+            raise RunNotFound(f"no run has the correlation id {name!r}")
+        return Run(self, run_id)
+
+    async def advance(self, run_id: str) -> Outcome[Any]:
+        """Take a run as far as it can go now, as a worker does, and return where it stands.
+
+        It is safe to call at any time. Cancelling it hands the run back, and does not abort it.
+        """
+        driver = Driver(self._host, self.get(run_id).id, Role.WORKER)
+        driver.launch(Taking(driver, scheduled=True))
+        return await watching.outcome_of(driver)
+
+    async def gates(self) -> tuple[GateReport, ...]:
+        """The gates that are held, awaited or marked."""
+        return tuple(await inspection.list_gates(self._link))
+
+    async def skip_gate(self, id: str) -> None:
+        """Pass over a gate's holders, so that the next in line go on."""
+        await gates.skip(self._host, id)
+
+    async def reset_gate(self, id: str) -> None:
+        """Clear a period's mark, a rate limit's charges or an ordered lock's failure."""
+        await gates.reset(self._host, id)
+
+    def list(
+        self,
+        *,
+        status: str | Iterable[str] | None = None,
+        reactor: str | Composable[..., Any] | None = None,
+        attention: bool | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncIterator[RunSummary]:
+        """Stored runs, newest first. `cursor` goes on after the summary that it came from."""
+        return inspection.list_runs(
+            self._link,
+            status=status,
+            reactor=reactor.name if isinstance(reactor, Composable) else reactor,
+            attention=attention,
+            since=since,
+            until=until,
+            limit=limit,
+            cursor=cursor,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Runtime {redact(self._url)}>"

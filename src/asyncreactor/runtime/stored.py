@@ -1,0 +1,97 @@
+"""Reads a run that this process does not own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from asyncreactor.definition.nodes import MapNode
+from asyncreactor.definition.plan import Plan, read_outline
+from asyncreactor.errors import IncompatibleRun, InvalidState
+from asyncreactor.execution import endings
+from asyncreactor.execution.host import Host
+from asyncreactor.journal import logs
+from asyncreactor.journal.messages import Inbox
+from asyncreactor.journal.state import NodeState, RunState
+from asyncreactor.stores import ops
+from asyncreactor.values.library import Results
+from asyncreactor.values.packed import Packed
+from asyncreactor.values.shape import LOOSE
+
+
+@contextmanager
+def naming(run_id: str) -> Iterator[None]:
+    try:
+        yield
+    except IncompatibleRun as error:
+        raise IncompatibleRun(f"this process cannot use run {run_id!r}: {error}") from None
+
+
+@dataclass
+class Stored:
+    host: Host
+    info: ops.RunInfo
+    journal: logs.Journal
+    inbox: Inbox
+
+    @property
+    def run(self) -> RunState:
+        return self.journal.run
+
+    def plan(self) -> Plan:
+        with naming(self.info.id):
+            return self.host.plan(self.run.opened.reactor, self.run.opened.version)
+
+    async def node(self, path: str) -> NodeState | None:
+        """The state at a path, or `None` if the path has an index that its map does not."""
+        log = self.journal.log
+        outer = None
+        for prefix in logs.lineage(path):
+            if prefix.endswith("]") and outer is not None:
+                if (state := log.state(outer).map) is None:
+                    return NodeState()
+                index = int(prefix[len(outer) + 1 : -1])
+                if index >= state.items.count or prefix != f"{outer}[{index}]":
+                    return None
+                name = logs.page_log(outer, index // state.size)
+                [chunks] = (await self.host.link.read(self.info.id, name)).logs
+                with naming(self.info.id):
+                    log = logs.read_page(name, chunks)
+            outer = prefix
+        return log.state(path)
+
+    async def value(self, path: str) -> Any:
+        host, run, pattern = self.host, self.run, logs.pattern(path)
+        with naming(self.info.id):
+            try:
+                kinds = {sketch.path: sketch.kind for sketch in read_outline(run.outline)}
+            except msgspec.DecodeError as error:
+                raise IncompatibleRun(f"the journal is damaged: {error}") from None
+        state = await self.node(path) if pattern in kinds and "[]" not in path else None
+        if state is None:
+            raise InvalidState(f"run {self.info.id!r} has no node at {path!r}")
+        if not state.done:
+            raise InvalidState(f"`{path}` of run {self.info.id!r} has not completed")
+        plan = host.plans.get((run.opened.reactor, run.opened.version))
+        node = None if plan is None else plan.by_pattern.get(pattern)
+        shape, raw = LOOSE if node is None else node.shape, state.value
+        if not raw:
+            raise InvalidState(
+                f"`{path}` is the spawned run {run.spawned[path].run_id!r}, whose outcome no "
+                "node has read. Use runtime.get() on that id."
+            )
+        if state.map is None or (isinstance(node, MapNode) and node.lazy):
+            return endings.restore(Packed(shape, raw, path), host.link)
+        pages = endings.restore(Packed(LOOSE, raw, path), host.link)._pages
+        return [item async for item in Results[Any](pages, shape.member(...), host.link)]
+
+
+async def load(host: Host, run_id: str) -> Stored:
+    found = await host.link.read(run_id, logs.MAIN, logs.INPUTS, ops.INBOX)
+    with naming(run_id):
+        journal, inbox = logs.read_journal(found.info.format, *found.logs[:2]), Inbox()
+        for chunk in found.logs[2]:
+            inbox.fold(chunk)
+    return Stored(host, found.info, journal, inbox)
