@@ -77,3 +77,19 @@ def benchmarks(session: nox.Session) -> None:
     install(session)
     provide_redis(session)
     session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+@nox.session
+def faults(session: nox.Session) -> None:
+    """Inject every fault at every store operation, and check random sagas against a model."""
+    install(session)
+    provide_redis(session)
+    session.run("python", "-m", "tests.faults", *session.posargs)
+
+
+@nox.session
+def chaos(session: nox.Session) -> None:
+    """Kill, freeze and cut off real workers, callers and Redis servers for ten minutes."""
+    install(session)
+    provide_redis(session)
+    session.run("python", "-m", "tests.chaos", *session.posargs)

@@ -1,0 +1,92 @@
+"""The stores of the chaos run, each with the faults that can be done to it."""
+
+import asyncio
+import contextlib
+
+from tests.chaos.transfers import LEASE
+from tests.support.proxy import Proxy
+from tests.support.servers import HOST, Cluster, RedisServer, SentinelSet
+from tests.support.waiting import wait_until
+
+# Only processes are killed, never the machine, so what Redis has written survives without fsync.
+_KEEPS_WRITES = {"appendonly": "yes", "appendfsync": "no"}
+
+
+def _blocking(**faults):
+    return {name: lambda fault=fault: asyncio.to_thread(fault) for name, fault in faults.items()}
+
+
+def _flush(servers):
+    for server in servers:
+        server.command("SCRIPT", "FLUSH")
+
+
+@contextlib.asynccontextmanager
+async def sqlite(directory, dice):
+    yield f"sqlite:///{directory / 'runs.db'}?synchronous=normal", {}
+
+
+@contextlib.asynccontextmanager
+async def redis(directory, dice):
+    """One server with an append-only file, behind a proxy."""
+
+    def restart():
+        dice.choice([server.kill, server.stop])()
+        server.start()
+
+    async def delay():
+        proxy.delay = dice.uniform(0.01, 0.2)
+        await asyncio.sleep(1)
+        proxy.delay = 0
+
+    async def outage(begin):
+        begin()
+        await asyncio.sleep(dice.choice([0.1, 0.5, 1, 1.2 * LEASE]))
+        proxy.restore()
+
+    async def drop_replies():
+        proxy.requests.clear()
+        for _ in range(10):
+            proxy.drop_reply(b"EVALSHA")
+            await asyncio.sleep(0.05)
+
+    with RedisServer(directory, **_KEEPS_WRITES) as server:
+        async with Proxy(server.url) as proxy:
+            faults = _blocking(redis_restart=restart, script_flush=lambda: _flush([server]))
+            faults |= {
+                "proxy_delay": delay,
+                "proxy_cut": lambda: outage(proxy.cut),
+                "proxy_stall": lambda: outage(proxy.stall),
+                "dropped_replies": drop_replies,
+            }
+            yield proxy.url, faults
+
+
+@contextlib.asynccontextmanager
+async def sentinel(directory, dice):
+    def fail_over():
+        old = group.fail_over()
+        old.start()
+        old.command("REPLICAOF", HOST, group.primary.port)
+        wait_until(old.is_synced_replica)
+
+    with SentinelSet(directory, **_KEEPS_WRITES) as group:
+        faults = _blocking(sentinel_failover=fail_over, script_flush=lambda: _flush(group.servers))
+        yield f"{group.url}?wait_replicas=1", faults
+
+
+@contextlib.asynccontextmanager
+async def cluster(directory, dice):
+    def fail_over():
+        old = group.fail_over(dice.randrange(3))
+        old.start()
+        wait_until(old.is_synced_replica)
+
+    with Cluster(directory, replicas=True, **_KEEPS_WRITES) as group:
+        faults = _blocking(cluster_failover=fail_over, script_flush=lambda: _flush(group.nodes))
+        yield f"{group.url}?wait_replicas=1", faults
+
+
+#: Each stage, and its share of the time.
+STAGES = {"redis": (redis, 0.4), "sentinel": (sentinel, 0.25), "cluster": (cluster, 0.25)}
+STAGES["sqlite"] = (sqlite, 0.1)

@@ -1,0 +1,149 @@
+"""Runs workers and callers on one store, does faults to them, lets them finish and audits."""
+
+import asyncio
+import contextlib
+import itertools
+import random
+import signal
+import time
+from collections import Counter
+
+import asyncreactor as ar
+from tests.chaos import audit
+from tests.chaos.stages import STAGES
+from tests.chaos.transfers import LEASE, REACTORS, Log
+from tests.support.processes import Processes
+
+ROLES = ("worker", "worker", "caller", "caller")
+_UNFINISHED = ("pending", "running", "rolling_back", "paused", "aborted")
+_CALM_PATIENCE = 60
+
+
+class Crew:
+    """The processes. One that is killed or told to stop is replaced at once."""
+
+    def __init__(self, processes, dice, arguments):
+        self._processes, self._dice, self._arguments = processes, dice, arguments
+        self._numbers = itertools.count()
+        self._thaws = {}
+        self.members, self.gone, self.freezes = [], [], []
+
+    async def hire(self, role):
+        name = f"{role}{self._dice.getrandbits(24):06x}{next(self._numbers)}"
+        process = await self._processes.python(
+            "-m", "tests.chaos.member", role, name, *self._arguments
+        )
+        self.members.append((role, process))
+
+    async def _victim(self):
+        """A process that is at work, so that no signal is wasted on one that is starting."""
+        role, process = self._dice.choice([m for m in self.members if m[1] not in self._thaws])
+        await process.line("ready", timeout=_CALM_PATIENCE)
+        return role, process
+
+    async def end(self, number):
+        role, process = member = await self._victim()
+        process.signal(number)
+        self.members.remove(member)
+        self.gone.append(process)
+        await self.hire(role)
+
+    async def freeze(self):
+        def thaw():
+            process.signal(signal.SIGCONT)
+            self.freezes.append((process.pid, time.time()))
+            del self._thaws[process]
+
+        while len(self._thaws) > 1:
+            await asyncio.sleep(0.05)
+        _, process = await self._victim()
+        process.signal(signal.SIGSTOP)
+        seconds = self._dice.choice([0.3, 0.9, 1.5, 1.5]) * LEASE
+        self._thaws[process] = asyncio.get_running_loop().call_later(seconds, thaw)
+
+    def was_frozen(self, line):
+        return any(pid == line.pid and -1 < line.time - at < 1 for pid, at in self.freezes)
+
+    async def dismiss(self, role):
+        while self._thaws:
+            await asyncio.sleep(0.05)
+        for member in [member for member in self.members if member[0] == role]:
+            await member[1].line("ready", timeout=_CALM_PATIENCE)
+            member[1].signal(signal.SIGTERM)
+            self.members.remove(member)
+            self.gone.append(member[1])
+        for process in self.gone:
+            await process.wait(timeout=_CALM_PATIENCE)
+
+    def crashes(self):
+        expected = (0, -signal.SIGKILL, -signal.SIGTERM)
+        broken = [process for process in self.gone if process.returncode not in expected]
+        return [f"a process ended with {p.returncode}:\n{p.output[-3000:]}" for p in broken]
+
+
+async def storm(stage, directory, *, seconds, seed, rate=50, gap=1.5, only=None):
+    """Every fault of the stage at least once, and more for `seconds`. Gives counts and problems."""
+    dice, log, done = random.Random(f"{stage} {seed}"), directory / "effects.log", Counter()
+    async with STAGES[stage][0](directory, dice) as (url, faults):
+        with _quiet(Processes(directory), directory / "output.log") as processes:
+            crew = Crew(processes, dice, (url, log, rate / ROLES.count("caller")))
+            signals = {
+                "sigkill": lambda: crew.end(signal.SIGKILL),
+                "sigterm": lambda: crew.end(signal.SIGTERM),
+                "sigstop": crew.freeze,
+            }
+            faults |= signals
+            for role in ROLES:
+                await crew.hire(role)
+            for _, process in crew.members:
+                await process.line("ready", timeout=_CALM_PATIENCE)
+            deadline, deck = time.monotonic() + seconds, list(only or faults)
+            while deck or time.monotonic() < deadline:
+                dice.shuffle(deck)
+                # A failover takes seconds in which nothing runs, so the others come more often.
+                weights = [1 if "failover" in name else 3 for name in faults]
+                name = deck.pop() if deck else dice.choices(list(faults), weights)[0]
+                await asyncio.sleep(dice.uniform(0.5, 1.5) * gap)
+                await faults[name]()
+                done[name] += 1
+            await crew.dismiss("caller")
+            statuses, wrong = await _let_it_settle(url, log)
+            await crew.dismiss("worker")
+    counts, unbalanced = audit.audit(audit.read(log), statuses, crew.was_frozen)
+    if counts["completed"] < max(counts["asked"] / 2, seconds * rate / 5, 1):
+        wrong.append(f"only {counts['completed']} of {counts['asked']} runs completed")
+    return counts, done, [*crew.crashes(), *wrong, *unbalanced]
+
+
+@contextlib.contextmanager
+def _quiet(processes, path):
+    """What the processes wrote goes to a file."""
+    try:
+        yield processes
+    finally:
+        with path.open("w") as file, contextlib.redirect_stdout(file):
+            processes.__exit__()
+
+
+async def _let_it_settle(url, log):
+    """Answer the approvals that no caller did. All else is for the workers to finish."""
+    deadline = time.monotonic() + _CALM_PATIENCE
+    async with ar.Runtime(url, reactors=REACTORS, state=Log(log)) as runtime:
+
+        async def approve(run_id):
+            with contextlib.suppress(ar.AlreadyResumed, ar.InvalidState):
+                await runtime.get(run_id).resume("approval", True)
+
+        while True:
+            waiting = [run for s in _UNFINISHED async for run in runtime.list(status=s)]
+            await asyncio.gather(*(approve(run.id) for run in waiting if run.status == "paused"))
+            held = [gate for gate in await runtime.gates() if gate.holders or gate.waiters]
+            late = time.monotonic() > deadline
+            if late or not (waiting or held):
+                runs = [run async for run in runtime.list()]
+                if late or not any(run.status in _UNFINISHED for run in runs):
+                    break
+            await asyncio.sleep(0.3)
+    wrong = [f"{run.id} needs attention" for run in runs if run.attention]
+    wrong += [f"a gate is still held: {gate}" for gate in held]
+    return {run.id: run.status.value for run in runs}, wrong

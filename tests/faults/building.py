@@ -1,0 +1,203 @@
+"""Turns a shape into a real reactor, whose bodies and hooks act on the ledger of their process."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncIterator
+
+import asyncreactor as ar
+from tests.faults import shapes
+from tests.faults.model import FAILED
+
+GATES = {"lock": ar.Lock("a"), "semaphore": ar.Semaphore("s", 2)}
+#: These hold nothing that the ledger can see.
+OTHER_GATES = {
+    "rate": ar.RateLimit("r", per_second=2),
+    "period": ar.Period("p", every=3600),
+    "ordered": ar.OrderedLock("o"),
+}
+
+
+class Boom(Exception):
+    pass
+
+
+async def plain(value):
+    """A result as the model would write it, but with each step's serial number still on."""
+    match value:
+        case ar.Success(inner):
+            return await plain(inner)
+        case ar.Failure():
+            return FAILED
+        case ar.Results():
+            return [await plain(item) async for item in value]
+        case list() | tuple():
+            return [await plain(item) for item in value]
+        case dict():
+            return {name: await plain(item) for name, item in value.items()}
+    return value
+
+
+@contextlib.asynccontextmanager
+async def _recorded(verb, given):
+    context = ar.current_step()
+    process, given = context.state, await plain(given)
+    await process.unless_dead()
+    call = process.world.ledger.begin(verb, context, given)
+    endings = {ar.Skip: "skip", ar.Halt: "halt", ar.RetryAfter: "poll"}
+    try:
+        yield process.world, call
+    except BaseException as error:
+        cut = isinstance(error, asyncio.CancelledError)
+        process.world.ledger.end(call, "cut" if cut else endings.get(type(error), "raised"))
+        raise
+    process.world.ledger.end(call, "ok")
+
+
+async def _work(call, seconds):
+    await asyncio.sleep(seconds)
+    await call.process.unless_dead()
+
+
+async def _body(shape, given):
+    async with _recorded("run", given) as (world, call):
+        ledger, does = world.ledger, shape.behaviour(call.path)
+        call.result = f"{call.path}#{call.began[1]}"
+        if shape.hooks != "none" and does not in ("skip", "halt"):
+            ledger.effects[call.key] = (call.run_id, call.path)
+        seconds = shapes.duration(world.pace, call.path, call.attempt)
+        await _work(call, 1000 if does == "timeout" else seconds)
+        if does == "skip":
+            raise ar.Skip(call.result)
+        if does == "halt":
+            raise ar.Halt("halted on purpose")
+        polls = does == "poll" and all(c.how != "poll" for c in ledger.earlier(call))
+        if polls or does in ("raise", "fail") or (does == "flaky" and call.attempt == 1):
+            if shape.hooks == "undo":  # With no compensate, a body that raises must leave nothing.
+                ledger.effects.pop(call.key, None)
+            if polls:
+                raise ar.RetryAfter(shapes.RETRY_DELAY)
+            raise (ar.Fail if does == "fail" else Boom)(call.path)
+        return call.result
+
+
+async def _hook(verb, cleanup, given):
+    async with _recorded(verb, given) as (world, call):
+        ledger = world.ledger
+        await _work(call, world.hook_time)
+        if (cleanup == "broken" and not ledger.repaired) or (
+            cleanup == "flaky" and not ledger.earlier(call)
+        ):
+            raise Boom(f"{verb} {call.path}")
+        keys = [call.forward_key]
+        if verb == "undo_all":
+            keys = [body.key for body in ledger.calls if body.result in call.given]
+        for key in keys:
+            ledger.effects.pop(key, None)
+
+
+def _gates(shape):
+    return [(GATES | OTHER_GATES)[shape.gate]] if shape.gate else []
+
+
+def _step(shape):
+    async def body(item=None, given=None) -> str:
+        return await _body(shape, given)
+
+    async def undo(result):
+        await _hook("undo", shape.cleanup, [result])
+
+    async def compensate(error):
+        await _hook("compensate", shape.cleanup, [])
+
+    built = ar.step(
+        name=shape.name,
+        retry=ar.Retry(shape.attempts, delay=shapes.RETRY_DELAY, backoff="fixed", jitter=0),
+        timeout=shapes.STEP_TIMEOUT if shape.does == "timeout" else None,
+        undo_retry=ar.Retry(2, delay=0) if shape.cleanup == "flaky" else None,
+        gates=_gates(shape),
+    )(body)
+    if shape.hooks != "none":
+        built.undo(undo)
+    if shape.hooks == "both":
+        built.compensate(compensate)
+    return built.options(pivot=shape.pivot, handoff=shape.handoff)
+
+
+def _flow(shape):
+    def body(item=None):
+        refs, readable = {}, {}
+        for node in shape.nodes:
+            given = [refs[name] for name in node.needs if name in readable]
+            refs[node.name] = _add(node, [refs[name] for name in node.needs], given)
+            if not isinstance(node, shapes.Sleep) and getattr(node, "read", True):
+                readable[node.name] = node
+        return {n: refs[n] for n, node in readable.items() if not isinstance(node, shapes.Spawn)}
+
+    options = {"concurrency": shape.concurrency, "on_abort": shape.on_abort}
+    return ar.reactor(name=shape.name, gates=_gates(shape), **options)(body)
+
+
+def _component(shape):
+    return shape and (_step(shape) if isinstance(shape, shapes.Step) else _flow(shape))
+
+
+build = functools.lru_cache(maxsize=4)(_flow)
+
+
+def _refuse():
+    raise Boom("a bad argument")
+
+
+def _add(node, after, given):
+    match node:
+        case shapes.Step():
+            given = ar.transform(_refuse) if node.does == "bad_argument" else given
+            return _step(node).options(after=after)(given=given)
+        case shapes.Flow():
+            return _flow(node).options(after=after)()
+        case shapes.Map():
+            return _map(node, after, given)
+        case shapes.Switch():
+            branches = dict(enumerate(map(_component, node.branches)))
+            return ar.switch(node.pick, branches, name=node.name, after=after)
+        case shapes.Spawn():
+            return _component(node.run).options(name=node.name, after=after).spawn()
+        case shapes.Sleep():
+            return ar.sleep(shapes.NAP, name=node.name, after=after)
+    return ar.interrupt(
+        node.name,
+        str,
+        after=after,
+        timeout=shapes.NAP if node.expires else None,
+        background=node.background,
+        correlation_id=node.name if node.correlated else None,
+    )
+
+
+def _map(node, after, given):
+    async def stream() -> AsyncIterator[int]:
+        for index in range(node.size):
+            yield index
+
+    async def undo_all(results):
+        await _hook("undo_all", node.undo_all, results)
+
+    source = list(range(node.size))
+    if node.streamed:
+        source = ar.step(name=f"{node.name}_source")(stream).options(after=after)()
+    return (
+        _component(node.each)
+        .options(name=node.name, after=after)
+        .map(
+            source,
+            args={"given": given} if isinstance(node.each, shapes.Step) else None,
+            concurrency=node.concurrency,
+            atomic=node.atomic,
+            max_failures=node.max_failures,
+            undo_all=undo_all if node.undo_all else None,
+            lazy=node.lazy,
+            distribute=node.distribute,
+            batch_size=node.batch_size,
+        )
+    )

@@ -1,0 +1,93 @@
+"""The sagas of the sweep. Between them they have every kind of node and every kind of ending."""
+
+import dataclasses
+import itertools
+
+from tests.faults.shapes import Flow, Interrupt, Map, Sleep, Spawn, Step, Switch
+from tests.faults.trial import Trial
+
+
+def chain(name, *nodes, **options):
+    pairs = itertools.pairwise(nodes)
+    linked = [dataclasses.replace(node, needs=(before.name,)) for before, node in pairs]
+    return Flow(name, nodes=(nodes[0], *linked), **options)
+
+
+def saga(*nodes, **options):
+    return chain("saga", *nodes, **options)
+
+
+def each(shape, **options):
+    return Map(shape.name, each=shape, **options)
+
+
+def spawn(shape, **options):
+    return Spawn(shape.name, run=shape, **options)
+
+
+a, b, c = Step("a"), Step("b"), Step("c")
+boom = Step("boom", does="raise")
+pair = chain("pair", Step("first"), Step("second"))
+unlucky_pair = chain("pair", Step("first"), Step("second", does="raise", at=1))
+
+diamond = (
+    a,
+    Step("b", ("a",)),
+    Step("c", ("a",), does="raise"),
+    Step("d", ("a",), hooks="undo"),
+    Step("e", ("b", "c")),
+)
+
+TRIALS = {
+    "chain": Trial(saga(a, b, c), regret=True),
+    "rollback": Trial(saga(a, Step("skipped", does="skip"), b, c, boom)),
+    "diamond": Trial(Flow("saga", nodes=diamond), pace=3),
+    "diamond_in_step": Trial(Flow("saga", nodes=diamond), pace=0),
+    "retries": Trial(
+        saga(
+            Step("flaky", does="flaky", attempts=2),
+            Step("poll", does="poll"),
+            Step("slow", does="timeout", attempts=2),
+        )
+    ),
+    "failing_hooks": Trial(
+        saga(
+            a,
+            Step("b", cleanup="broken"),
+            Step("c", cleanup="flaky"),
+            Step("boom", does="fail", cleanup="broken"),
+        )
+    ),
+    "bad_argument": Trial(saga(a, Step("b", does="bad_argument"))),
+    "halt": Trial(saga(a, chain("child", b, Step("stop", does="halt")), c), regret=True),
+    "pivot": Trial(saga(a, Step("b", pivot=True), c)),
+    "failure_past_pivot": Trial(saga(a, Step("b", pivot=True), boom)),
+    "children": Trial(saga(a, pair, chain("outer", b, chain("inner", c, boom)))),
+    "switch": Trial(saga(a, Switch("choice", branches=(None, b, pair), pick=2), boom)),
+    "map": Trial(saga(a, each(b, size=5), c), regret=True),
+    "failing_map": Trial(saga(a, each(unlucky_pair, size=4))),
+    "partial_map": Trial(saga(each(unlucky_pair, atomic=False), a), regret=True),
+    "too_many_failures": Trial(saga(a, each(boom, size=4, atomic=False, max_failures=1))),
+    "nested_maps": Trial(saga(each(chain("row", a, each(b, size=2)), size=2), boom)),
+    "undo_all": Trial(saga(a, each(Step("b", does="raise", at=3), size=5, undo_all="ok"))),
+    "streamed_map": Trial(saga(each(a, size=5, streamed=True, lazy=True), b, boom)),
+    "distributed_map": Trial(saga(a, each(b, size=6, distribute=True), c)),
+    "failing_distributed_map": Trial(
+        saga(a, each(Step("b", does="raise", at=3), size=6, distribute=True))
+    ),
+    "sleep": Trial(saga(a, Sleep("nap"), b)),
+    "queued": Trial(saga(a, Sleep("nap"), b, boom), queued=True),
+    "handoff": Trial(saga(a, Step("b", handoff="before"), boom)),
+    "spawn": Trial(saga(a, spawn(pair, read=True), b)),
+    "withdrawn_spawn": Trial(saga(a, spawn(Step("mail", hooks="none")), boom)),
+    "interrupt": Trial(saga(a, Interrupt("ask", correlated=True), b, boom, gate="lock")),
+    "background_interrupt": Trial(saga(a, Interrupt("ask", background=True), b)),
+    "expiring_interrupt": Trial(saga(a, Interrupt("ask", expires=True), b)),
+    "interrupts_in_a_map": Trial(saga(each(chain("item", a, Interrupt("ask"), b), size=2))),
+    "step_gates": Trial(saga(each(Step("a", gate="lock")), Step("b", gate="semaphore"), boom)),
+    "rate_limit": Trial(saga(each(Step("a", gate="rate")), b, gate="semaphore")),
+    "period": Trial(saga(Step("a", gate="period"), b)),
+    "ordered_lock": Trial(saga(a, b, boom, gate="ordered")),
+    "undone_on_abort": Trial(saga(a, b, c, on_abort="undo")),
+    "recovered_on_abort": Trial(saga(a, b, boom, on_abort="recover")),
+}

@@ -1,0 +1,145 @@
+"""Hypothesis strategies for sagas and trials. Each shrinks towards a few plain steps."""
+
+import itertools
+
+from hypothesis import strategies as st
+
+from tests.faults.faulty_store import FAULTS
+from tests.faults.shapes import Flow, Interrupt, Map, Sleep, Spawn, Step, Switch
+from tests.faults.trial import RESCUES, Trial
+
+_MISBEHAVIOURS = ("raise", "fail", "skip", "flaky", "poll", "halt", "timeout", "bad_argument")
+_MOST_NODES = 12
+
+
+class _Author:
+    """Writes one saga. `within` has what encloses a node: "map", "spawn" or "gate"."""
+
+    def __init__(self, draw):
+        self.draw = draw
+        self.numbers = itertools.count()
+        self.nodes = 0
+        # Each feature is off in most sagas, so that the others meet undiluted.
+        self.features = {f for f in ("gates", "workers", "pivots", "waits") if self.chance(4)}
+
+    def chance(self, one_in):
+        return self.draw(st.integers(1, one_in)) == one_in
+
+    def pick(self, *choices):
+        return self.draw(st.sampled_from(choices))
+
+    def rarely(self, one_in, usual, *others):
+        return self.pick(*others) if self.chance(one_in) else usual
+
+    def may(self, feature, one_in):
+        return feature in self.features and self.chance(one_in)
+
+    def name(self, kind):
+        self.nodes += 1
+        return f"{kind}{next(self.numbers)}"
+
+    def step(self, within, needs=None):
+        """A step with no `needs` is fed by a map, a switch or a spawn."""
+        wired = needs is not None
+        does = self.rarely(3, "ok", *_MISBEHAVIOURS[: None if wired else -1])
+        gated = "spawn" not in within and self.may("gates", 2)
+        free = not within & {"map", "spawn"}
+        return Step(
+            self.name("s"),
+            needs or (),
+            does=does,
+            at=self.pick(None, 0, 1, 2) if "map" in within and does != "ok" else None,
+            attempts=self.pick(1, 2, 3) if does in ("raise", "fail", "flaky", "timeout") else 1,
+            hooks=self.rarely(5, "both", "undo", "none"),
+            cleanup=self.rarely(6, "ok", "broken", "flaky"),
+            gate=self.pick("lock", "semaphore") if gated else None,
+            pivot=free and self.may("pivots", 4),
+            handoff=self.pick("before", "after")
+            if free and wired and self.may("workers", 8)
+            else None,
+        )
+
+    def flow(self, within, depth, needs=()):
+        name, nodes = self.name("f"), []
+        gate = "lock" if "spawn" not in within and self.may("gates", 4) else None
+        within = within | ({"gate"} if gate and depth else set())
+        for _ in range(self.draw(st.integers(1, 3 if depth else 5))):
+            if not nodes or self.nodes < _MOST_NODES:
+                earlier = tuple(node.name for node in nodes[-3:] if self.chance(2))
+                nodes.append(self.node(within, depth + 1, earlier))
+        limit = self.rarely(6, None, 1, 2)
+        return Flow(name, needs, nodes=tuple(nodes), concurrency=limit, gate=gate)
+
+    def component(self, within, depth):
+        return self.flow(within, depth) if self.chance(2) else self.step(within)
+
+    def node(self, within, depth, needs):
+        # A child that keeps a lock while it waits for an answer would keep the run from pausing.
+        if not within & {"spawn", "gate"} and self.may("waits", 4):
+            return self.interrupt(within, needs)
+        if self.may("waits", 8):
+            return Sleep(self.name("nap"), needs)
+        if not within & {"map", "spawn"} and self.may("workers", 5):
+            run = self.flow({"spawn"}, 2) if self.chance(2) else Step(self.name("s"), hooks="none")
+            return Spawn(run.name, needs, run=run, read=self.chance(2))
+        match self.pick("step", "step", "map", "flow", "step", "switch") if depth < 4 else "step":
+            case "map":
+                return self.map(within, depth, needs)
+            case "flow":
+                return self.flow(within, depth, needs)
+            case "switch":
+                branches = (self.component(within, depth), self.rarely(2, None, self.step(within)))
+                return Switch(self.name("w"), needs, branches=branches, pick=self.rarely(4, 0, 1))
+        return self.step(within, needs)
+
+    def interrupt(self, within, needs):
+        return Interrupt(
+            self.name("ask"),
+            needs,
+            expires=self.may("workers", 4),
+            background=self.may("workers", 3),
+            correlated="map" not in within and self.chance(3),
+        )
+
+    def map(self, within, depth, needs):
+        each, atomic = self.component(within | {"map"}, depth), not self.chance(3)
+        bulk = isinstance(each, Step) and each.hooks != "none" and not each.gate
+        return Map(
+            each.name,
+            needs,
+            each=each,
+            size=self.pick(2, 1, 3, 0) if "map" in within else self.pick(2, 1, 3, 4, 5, 0),
+            concurrency=self.pick(2, 1, 3, 5),
+            atomic=atomic,
+            max_failures=None if atomic else self.pick(None, 0, 1),
+            undo_all=self.rarely(4, None, "ok", "broken") if bulk else None,
+            streamed=self.chance(6),
+            lazy=self.chance(6),
+            distribute=self.may("workers", 3),
+            batch_size=self.pick(2, 1, 100),
+        )
+
+
+@st.composite
+def sagas(draw):
+    return _Author(draw).flow(set(), 0)
+
+
+_paces = st.integers(0, 999).map(lambda n: (n + 1) % 1000)
+
+calm_trials = st.builds(Trial, sagas(), _paces, instant=st.just(True))
+
+faulty_trials = st.builds(
+    Trial,
+    sagas(),
+    _paces | st.just(0),
+    st.lists(
+        st.tuples(st.integers(0, 8) | st.integers(0, 40), st.sampled_from(FAULTS)),
+        min_size=1,
+        max_size=3,
+        unique_by=lambda fault: fault[0],
+    ).map(lambda faults: tuple(sorted(faults))),
+    rescue=st.sampled_from(RESCUES),
+    queued=st.booleans(),
+    regret=st.booleans(),
+)

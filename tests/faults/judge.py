@@ -1,0 +1,225 @@
+"""What must be true of the ledger after any trial, whatever the faults and the completion order."""
+
+import itertools
+import re
+from collections import defaultdict
+
+from tests.faults.model import meaning
+from tests.faults.shapes import Flow, Spawn, Step, by_name, last_name
+
+_HOLDERS = {"lock": 1, "semaphore": 2}
+
+
+def check(saga, world, endings, root_id, undo_asked):
+    calls, spawns = world.ledger.calls, [n for n in saga.walk() if isinstance(n, Spawn)]
+    assert {call.run_id for call in calls} <= set(endings), (
+        "a body ran for a run that is not stored"
+    )
+    _keys(calls)
+    _gates(by_name(saga), calls)
+    spawned = {}
+    for run_id, ending in endings.items():
+        shape = saga
+        if run_id != root_id:
+            name = ending.reactor.rpartition("/")[2]
+            assert spawned.setdefault(name, run_id) == run_id, f"{name} was spawned twice"
+            shape = next(spawn.run for spawn in spawns if spawn.run.name == name)
+            shape = shape if isinstance(shape, Flow) else Flow(name, nodes=(shape,))
+        run = _Run(shape, [call for call in calls if call.run_id == run_id], ending)
+        run.judge(may_be_undone=undo_asked if run_id == root_id else not run.calls)
+    root = endings[root_id].outcome
+    if root.status == "completed":
+        assert set(spawned) == meaning(saga).spawned
+        assert all(endings[run_id].outcome.status != "cancelled" for run_id in spawned.values())
+    elif root.status in ("failed", "cancelled"):
+        began = {call.run_id for call in calls} - {root_id}
+        assert began <= set(root.left_running), "a spawned run began, and was not reported"
+
+
+def _keys(calls):
+    keys = {(call.run_id, call.path, call.verb): call.key for call in calls}
+    assert len(set(keys.values())) == len(keys), "two bodies or hooks share an idempotency key"
+    for call in calls:
+        assert call.key == keys[call.run_id, call.path, call.verb], f"the key changed: {call}"
+        if call.verb in ("undo", "compensate"):
+            own = keys.get((call.run_id, call.path, "run"), call.forward_key)
+            assert call.forward_key == own, f"not the step's own key: {call}"
+
+
+def _gates(shapes, calls):
+    for gate, limit in _HOLDERS.items():
+        steps = [c for c in calls if c.verb != "undo_all" and not c.in_doubt]
+        holders = [call for call in steps if shapes[last_name(call.path)].gate == gate]
+        for call in holders:
+            inside = sum(other.began <= call.began < other.ended for other in holders)
+            assert inside <= limit, f"{inside} hold the {gate} at {call}"
+
+
+def _results_in(value):
+    if isinstance(value, dict | list):
+        parts = value.values() if isinstance(value, dict) else value
+        return [result for part in parts for result in _results_in(part)]
+    return [value] if isinstance(value, str) and "#" in value else []
+
+
+def _unnumbered(value):
+    match value:
+        case dict():
+            return {name: _unnumbered(part) for name, part in value.items()}
+        case list():
+            return [_unnumbered(part) for part in value]
+    return value and value.partition("#")[0]
+
+
+def _within(path, scope):
+    return path == scope or path.startswith((f"{scope}.", f"{scope}["))
+
+
+class _Run:
+    def __init__(self, shape, calls, ending):
+        self.shape, self.calls, self.ending = shape, calls, ending
+        self.shapes, self.meaning = by_name(shape), meaning(shape)
+        self.bodies = [call for call in calls if call.verb == "run"]
+        self.hooks = [call for call in calls if call.verb != "run"]
+        self.tries = defaultdict(list)
+        for call in calls:
+            self.tries[call.verb, call.path].append(call)
+        self.above = {}
+        for flow in shape.walk():
+            for node in getattr(flow, "nodes", ()):
+                self.above[node.name] = set(node.needs).union(*map(self.above.get, node.needs))
+
+    def judge(self, *, may_be_undone):
+        self.effects_match_the_outcome(may_be_undone)
+        self.nothing_stored_is_repeated()
+        self.results_are_the_stored_ones()
+        self.bodies_wait_for_what_they_need()
+        self.hooks_fit_their_steps()
+        self.rollback_waits_for_steps_in_flight()
+        self.rollback_goes_backwards()
+
+    def precedes(self, first, second):
+        for a, b in zip(first.split("."), second.split("."), strict=False):
+            if a != b:
+                return last_name(a) in self.above.get(last_name(b), ())
+        return False
+
+    def doomed_around(self, path):
+        return [element for element in self.meaning.doomed if _within(path, element)]
+
+    def effects_match_the_outcome(self, may_be_undone):
+        ending, meant = self.ending, self.meaning
+        status, reported = ending.outcome.status, {path for path, _ in ending.reported}
+        unreported = {
+            path
+            for path in ending.in_place
+            if path not in reported and re.sub(r"\[\d+\]$", "", path) not in reported
+        }
+        pivots = [b for b in self.bodies if self.shapes[last_name(b.path)].pivot]
+        passed = [body for body in pivots if body.how in ("ok", "skip")]
+        if any(not body.in_doubt for body in passed):
+            assert status not in ("failed", "cancelled"), f"{status} after its pivot"
+        if status == "completed":
+            assert meant.completes, "it completed, although a step cannot succeed"
+            assert (
+                _unnumbered(ending.value) == meant.value
+                or self.shape.nodes[0].name == self.shape.name
+            )
+            assert meant.effects <= ending.in_place, f"missing: {meant.effects - ending.in_place}"
+            assert unreported <= meant.effects, f"left behind: {unreported - meant.effects}"
+        elif status in ("failed", "cancelled"):
+            assert not unreported, f"left behind: {unreported}"
+            assert may_be_undone if status == "cancelled" else not meant.completes, ending.outcome
+        else:
+            assert meant.may_halt if status == "halted" else status == "aborted", ending.outcome
+            assert status == "halted" or (passed and not meant.completes), ending.outcome
+        if status not in ("failed", "cancelled"):
+            for hook in self.hooks:
+                assert self.doomed_around(hook.path), f"the run is {status}, after {hook}"
+        for path, reason in ending.reported:
+            last = [hook.how for hook in self.hooks if hook.path == path and not hook.in_doubt][-1:]
+            if reason == "raised":
+                assert last != ["ok"], f"{path} is reported, but its hook finished"
+                assert any(hook.path == path and hook.how == "raised" for hook in self.hooks), path
+            else:
+                assert (reason, self.shapes[last_name(path)].hooks) == ("outcome_unknown", "undo")
+
+    def nothing_stored_is_repeated(self):
+        has_pivot = any(isinstance(node, Step) and node.pivot for node in self.shape.walk())
+        for calls in self.tries.values():
+            for first, second in itertools.combinations(calls, 2):
+                if first.in_doubt or second.in_doubt:
+                    continue
+                assert first.ended < second.began, f"it ran twice at once: {second}"
+                assert first.how not in ("ok", "skip"), f"it had finished, and ran again: {second}"
+                if first.verb == "run" and first.how == "raised" and not has_pivot:
+                    assert first.attempt < second.attempt, f"an attempt was repeated: {second}"
+        for body in self.bodies:
+            assert body.attempt <= self.shapes[last_name(body.path)].attempts or has_pivot, body
+
+    def results_are_the_stored_ones(self):
+        """A result that anyone was handed had been stored, so its step can never run again."""
+        made = {body.result: body for body in self.bodies}
+        handed = [(call.began, call.given) for call in self.calls]
+        seen = {}
+        for moment, given in [*handed, ((float("inf"), 0), self.ending.value)]:
+            for result in _results_in(given):
+                if body := made.get(result):
+                    assert body.how in ("ok", "skip"), f"a result of {body}"
+                    assert seen.setdefault(body.path, result) == result, f"two results: {body}"
+                    again = [b for b in self.tries["run", body.path] if b.began > moment]
+                    assert not again, f"its result was stored, and it ran again: {again[0]}"
+
+    def bodies_wait_for_what_they_need(self):
+        for first, second in itertools.permutations(self.bodies, 2):
+            if self.precedes(first.path, second.path) and not first.in_doubt:
+                assert first.ended < second.began, f"too early: {second}"
+
+    def hooks_fit_their_steps(self):
+        for hook in self.hooks:
+            bodies = self.tries["run", hook.path]
+            if hook.verb == "compensate":
+                stored = [b for b in bodies if b.how in ("ok", "skip") and not b.in_doubt]
+                assert not stored, f"it had succeeded: {hook}"
+                assert not self.tries["undo", hook.path], f"undone as well: {hook}"
+                continue
+            made = {b.result for b in self.bodies if b.how == "ok" and _within(b.path, hook.path)}
+            assert hook.given, f"called for nothing: {hook}"
+            assert set(hook.given) <= made, f"no such effect: {hook}"
+            indexes = [
+                int(re.findall(r"\d+", result)[-2]) for result in hook.given[1:] and hook.given
+            ]
+            assert indexes == sorted(set(indexes)), f"not in index order: {hook}"
+
+    def rollback_waits_for_steps_in_flight(self):
+        """An element that fails may roll back beside the others. Nothing else overlaps a body."""
+        for hook in self.hooks:
+            scope = max(self.doomed_around(hook.path), key=len, default=None)
+            for body in self.bodies:
+                if scope is None or _within(body.path, scope):
+                    over = body.ended < hook.began or (body.in_doubt and body.began < hook.began)
+                    assert over, f"{hook}\ndid not wait for\n{body}"
+
+    def rollback_goes_backwards(self):
+        firsts = [calls[0] for (verb, _), calls in self.tries.items() if verb != "run" and calls]
+        for hook in firsts:
+            for run_id, path in hook.in_place:
+                if run_id == hook.run_id and self.precedes(hook.path, path):
+                    tried = [
+                        h for h in self.hooks if _within(path, h.path) and h.began < hook.began
+                    ]
+                    excused = any(h.how == "raised" for h in tried) or (
+                        self.shapes[last_name(path)].hooks == "undo" and not tried
+                    )
+                    assert excused, f"{path} needs it, and is still in place: {hook}"
+        for first, second in itertools.combinations(firsts, 2):
+            scope, _, name = first.path.rpartition(".")
+            if scope != second.path.rpartition(".")[0] or "[" in name + second.path[len(scope) :]:
+                continue
+            assert first.in_doubt or first.ended < second.began, f"two hooks at once: {second}"
+            assert (first.verb, second.verb) != ("undo", "compensate"), f"too late: {second}"
+            if first.verb == second.verb == "undo":
+                done = [
+                    next(b for b in self.bodies if [b.result] == h.given) for h in (first, second)
+                ]
+                assert done[0].ended > done[1].ended, f"not the newest first: {first}"

@@ -1,0 +1,289 @@
+"""What a saga should do, worked out from its shape alone. Nothing here imports the library.
+
+`meaning` says what holds in every completion order. `predict` plays one order out, with no
+store, and says which bodies start when, which hooks run and how the run ends.
+"""
+
+import asyncio
+import itertools
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tests.faults.shapes import (
+    NAP,
+    RETRY_DELAY,
+    STEP_TIMEOUT,
+    Flow,
+    Interrupt,
+    Map,
+    Sleep,
+    Spawn,
+    Step,
+    Switch,
+    duration,
+    needs_a_worker,
+)
+from tests.faults.virtual_time import simulate
+
+#: Timers are stored in milliseconds, so two events this close may come in either order.
+TOO_CLOSE = 0.005
+FAILED = "<failed>"
+_FIRST = asyncio.FIRST_COMPLETED
+
+
+def join(path, name):
+    return f"{path}.{name}" if path else name
+
+
+@dataclass
+class Meaning:
+    completes: bool = True
+    may_halt: bool = False
+    #: If it completes: its value, the effects in place and the runs it has spawned.
+    value: object = None
+    effects: set = field(default_factory=set)
+    spawned: set = field(default_factory=set)
+    #: The map elements that cannot succeed.
+    doomed: set = field(default_factory=set)
+
+
+def meaning(node, path=""):
+    whole = Meaning()
+
+    def part(inner, at, *, counts=True):
+        found = meaning(inner, at)
+        whole.may_halt |= found.may_halt
+        whole.doomed |= found.doomed
+        if counts or found.completes:
+            whole.completes &= found.completes
+            whole.effects |= found.effects
+            whole.spawned |= found.spawned
+        return found
+
+    match node:
+        case Step():
+            does = node.behaviour(path)
+            works = does in ("ok", "poll") or (does == "flaky" and node.attempts > 1)
+            whole.completes, whole.may_halt = works or does == "skip", does == "halt"
+            whole.value, whole.effects = path, {path} if works and node.hooks != "none" else set()
+        case Flow():
+            values = {n: part(n, join(path, n.name)).value for n in node.nodes}
+            whole.value = {n.name: v for n, v in values.items() if not isinstance(n, Spawn | Sleep)}
+        case Map():
+            paths = [f"{path}[{index}]" for index in range(node.size)]
+            found = {at: part(node.each, at, counts=node.atomic) for at in paths}
+            failed = {at for at in paths if not found[at].completes}
+            whole.doomed |= failed
+            whole.completes &= node.max_failures is None or len(failed) <= node.max_failures
+            whole.value = [FAILED if at in failed else found[at].value for at in paths]
+        case Switch() if branch := node.branches[node.pick]:
+            whole.value = part(branch, join(path, branch.name)).value
+        case Spawn():
+            whole.spawned = {node.name}
+        case Interrupt():
+            whole.completes, whole.value = not node.expires, f"answer to {path}"
+    return whole
+
+
+@dataclass
+class Prediction:
+    status: str
+    #: Where it failed or halted.
+    path: str | None
+    #: When each attempt of each step starts.
+    starts: dict
+    #: How often each (hook, path) is called.
+    hooks: Counter
+    rollback_failures: set
+
+
+def predict(saga, pace):
+    """None if the promised behaviour leaves a choice, as when two steps race for a gate."""
+    nodes = list(saga.walk())
+    if pace == 0 or needs_a_worker(saga) or any(getattr(n, "gate", None) for n in nodes[1:]):
+        return None
+    return simulate(lambda clock: _Play(clock, pace).prediction(saga))
+
+
+class _Domain:
+    """What one failure rolls back: the run, or an element of a map that is not atomic."""
+
+    def __init__(self, parent=None):
+        self.parent = parent
+        self.failure = None
+        self.stop = asyncio.get_running_loop().create_future()
+        #: For each step that began, its node, its path, how it ended and the map that has it.
+        self.begun = []
+
+    def chain(self):
+        return [self, *(self.parent.chain() if self.parent else ())]
+
+    def fail(self, path):
+        self.failure = self.failure or path
+        if not self.stop.done():
+            self.stop.set_result(None)
+
+
+class _Play:
+    def __init__(self, clock, pace):
+        self.clock, self.pace, self.paused_for = clock, pace, 0
+        self.starts, self.hooks, self.left = {}, Counter(), set()
+        self.wakes, self.tries, self.bad_arguments, self.asking = [0], [], [], {}
+        self.halted_at, self.past_pivot, self.open_choice = None, False, False
+        self.element_failed_late = False
+
+    @property
+    def now(self):
+        return self.clock.now - self.paused_for
+
+    async def prediction(self, saga):
+        self.root, self.halt = _Domain(), asyncio.Future()
+        task = asyncio.create_task(self.node(saga, "", self.root))
+        while not (await asyncio.wait([task], timeout=1000))[0]:
+            self.paused_for = self.clock.now - self.wakes[-1]
+            self.asking.pop(min(self.asking)).set_result(None)
+        task.result()
+        status = "halted" if self.halted_at else "completed"
+        if self.root.failure:
+            status = "aborted" if self.past_pivot else "failed"
+        if status == "failed":
+            self.roll_back(self.root)
+        if (
+            self.open_choice
+            or (self.element_failed_late and status != "failed")
+            or any(b - a < TOO_CLOSE for a, b in itertools.pairwise(self.wakes))
+            or any(
+                sum(abs(at - t) < TOO_CLOSE for t in self.tries) > 1 for at in self.bad_arguments
+            )
+        ):
+            return None
+        path = self.root.failure or self.halted_at
+        return Prediction(status, path, self.starts, self.hooks, self.left)
+
+    def stops(self, domain):
+        return [self.halt, *(each.stop for each in domain.chain())]
+
+    def stopped(self, domain):
+        if found := any(stop.done() for stop in self.stops(domain)):
+            self.tries.append(self.now)
+        return found
+
+    async def idle(self, domain, seconds):
+        """Wait, unless the domain is stopped first. True if the time has passed."""
+        due = self.now + seconds
+        if (await asyncio.wait(self.stops(domain), timeout=seconds, return_when=_FIRST))[0]:
+            self.open_choice |= due - self.now < TOO_CLOSE
+            return False
+        self.wakes.append(self.now)
+        return True
+
+    async def node(self, node, path, domain, bulk=None):
+        """Play one node, and say whether it completed."""
+        if self.stopped(domain):
+            return False
+        match node:
+            case Step():
+                return await self.step(node, path, domain, bulk)
+            case Flow():
+                return await self.flow(node, path, domain)
+            case Map():
+                return await self.map(node, path, domain)
+            case Switch() if branch := node.branches[node.pick]:
+                return await self.node(branch, join(path, branch.name), domain)
+            case Sleep():
+                return await self.idle(domain, NAP)
+            case Interrupt():
+                answer = self.asking[path] = asyncio.Future()
+                await asyncio.wait([answer, *self.stops(domain)], return_when=_FIRST)
+                self.asking.pop(path, None)
+                return answer.done()
+        return True
+
+    async def step(self, step, path, domain, bulk):
+        does, attempt = step.behaviour(path), 1
+        self.tries.append(self.now)
+        if does == "bad_argument":
+            self.bad_arguments.append(self.now)
+            domain.fail(path)
+            return False
+        while True:
+            self.starts.setdefault(path, []).append(self.now)
+            await asyncio.sleep(
+                STEP_TIMEOUT if does == "timeout" else duration(self.pace, path, attempt)
+            )
+            self.wakes.append(self.now)
+            if does in ("ok", "skip"):
+                self.past_pivot |= step.pivot
+                domain.begun.append((step, path, does, bulk))
+                return True
+            if does == "halt":
+                domain.begun.append((step, path, does, bulk))
+                self.halted_at = self.halted_at or path
+                self.halt.done() or self.halt.set_result(None)
+                return False
+            again = does == "poll" or (does != "fail" and attempt < step.attempts)
+            if not (again and await self.idle(domain, RETRY_DELAY)):
+                self.open_choice |= again and self.halt.done()
+                domain.begun.append((step, path, does, bulk))
+                domain.fail(path)
+                return False
+            attempt += does != "poll"
+            does = "ok" if does in ("flaky", "poll") else does
+
+    async def flow(self, flow, path, domain):
+        waits = any(
+            isinstance(n, Interrupt | Sleep) or getattr(n, "streamed", 0) for n in flow.walk()
+        )
+        self.open_choice |= waits and flow.concurrency is not None
+        todo, flying, done = list(flow.nodes), {}, set()
+        while True:
+            for node in [node for node in todo if done >= set(node.needs)]:
+                if len(flying) < (flow.concurrency or len(flow.nodes)):
+                    todo.remove(node)
+                    flying[asyncio.create_task(self.node(node, join(path, node.name), domain))] = (
+                        node
+                    )
+            if not flying:
+                return len(done) == len(flow.nodes)
+            for task in (await asyncio.wait(flying, return_when=_FIRST))[0]:
+                name = flying.pop(task).name
+                done |= {name} if task.result() else set()
+
+    async def map(self, node, path, domain):
+        pauses = any(isinstance(inner, Interrupt) for inner in node.walk())
+        self.open_choice |= pauses and node.size > node.concurrency
+        indexes, settled, failures = iter(range(node.size)), [], []
+
+        async def slot():
+            for index in indexes:
+                own = domain if node.atomic else _Domain(domain)
+                bulk = (node, path) if node.undo_all else None
+                completed = await self.node(node.each, f"{path}[{index}]", own, bulk)
+                if own is not domain and own.failure:
+                    self.element_failed_late |= self.stopped(domain)
+                    self.roll_back(own)
+                    failures.append(own.failure)
+                    if node.max_failures is not None and len(failures) > node.max_failures:
+                        domain.fail(own.failure)
+                elif own is not domain:
+                    domain.begun += own.begun
+                settled.append(completed or (own is not domain and own.failure))
+
+        await asyncio.gather(*(slot() for _ in range(node.concurrency)))
+        return all(settled) and (node.max_failures is None or len(failures) <= node.max_failures)
+
+    def roll_back(self, domain):
+        for step, path, how, bulk in domain.begun:
+            if how == "ok" and bulk and not self.hooks["undo_all", bulk[1]]:
+                self.call("undo_all", bulk[1], bulk[0].undo_all)
+            elif how == "ok" and not bulk and step.hooks != "none":
+                self.call("undo", path, step.cleanup)
+            elif how not in ("ok", "skip") and step.hooks == "both":
+                self.call("compensate", path, step.cleanup)
+            elif how == "timeout" and step.hooks == "undo":
+                self.left.add((path, "outcome_unknown"))
+
+    def call(self, hook, path, cleanup):
+        self.hooks[hook, path] += 2 if cleanup == "flaky" else 1
+        if cleanup == "broken":
+            self.left.add((path, "raised"))

@@ -1,0 +1,139 @@
+"""Sagas as plain data, which both the library and the reference model can be given.
+
+Every node of a saga has its own name, so the last name in a path says which node it is.
+"""
+
+import re
+from dataclasses import dataclass, fields
+from zlib import crc32
+
+RETRY_DELAY = 0.25
+STEP_TIMEOUT = 1.5
+NAP = 0.5
+
+
+@dataclass(frozen=True, repr=False)
+class Node:
+    name: str
+    needs: tuple[str, ...] = ()
+
+    def inside(self):
+        return ()
+
+    def walk(self):
+        yield self
+        for node in self.inside():
+            yield from node.walk()
+
+    def __repr__(self):
+        """Source text without the defaults, to paste into a test."""
+        given = (f for f in fields(self) if getattr(self, f.name) != f.default)
+        words = ", ".join(f"{f.name}={getattr(self, f.name)!r}" for f in given)
+        return f"{type(self).__name__}({words})"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Step(Node):
+    #: ok, skip, halt, raise, fail (no retry), timeout, bad_argument, or for the first try only:
+    #: flaky (raises) and poll (`RetryAfter`).
+    does: str = "ok"
+    #: The one index of the nearest map at which it does that. Elsewhere it succeeds.
+    at: int | None = None
+    attempts: int = 1
+    #: both, undo or none. A step with none has no effect.
+    hooks: str = "both"
+    #: What its hooks do: ok, flaky (raise once, and are retried) or broken (raise until repaired).
+    cleanup: str = "ok"
+    gate: str | None = None
+    pivot: bool = False
+    handoff: str | None = None
+
+    def behaviour(self, path):
+        indexes = re.findall(r"\[(\d+)\]", path)
+        chosen = self.at is None or not indexes or int(indexes[-1]) == self.at
+        return self.does if chosen or self.does == "bad_argument" else "ok"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Flow(Node):
+    nodes: tuple[Node, ...]
+    concurrency: int | None = None
+    gate: str | None = None
+    on_abort: str = "keep"
+
+    def inside(self):
+        return self.nodes
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Map(Node):
+    each: Step | Flow
+    size: int = 3
+    concurrency: int = 2
+    atomic: bool = True
+    max_failures: int | None = None
+    #: ok or broken, for a mapped step.
+    undo_all: str | None = None
+    streamed: bool = False
+    lazy: bool = False
+    distribute: bool = False
+    batch_size: int = 2
+
+    def inside(self):
+        return (self.each,)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Switch(Node):
+    branches: tuple[Step | Flow | None, ...]
+    pick: int = 0
+
+    def inside(self):
+        return tuple(filter(None, self.branches))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Spawn(Node):
+    run: Step | Flow
+    #: Whether the steps that need it wait for its outcome.
+    read: bool = False
+
+    def inside(self):
+        return (self.run,)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Interrupt(Node):
+    #: Nobody answers it, and it times out.
+    expires: bool = False
+    background: bool = False
+    correlated: bool = False
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Sleep(Node):
+    pass
+
+
+def needs_a_worker(saga):
+    traits = ("run", "handoff", "distribute", "background", "expires")
+    return saga.on_abort != "keep" or any(
+        getattr(node, trait, None) for node in saga.walk() for trait in traits
+    )
+
+
+def by_name(saga):
+    """A mapped or spawned node goes by the name of its map or spawn, and comes later."""
+    return {node.name: node for node in saga.walk()}
+
+
+def last_name(path):
+    return path.rpartition(".")[2].partition("[")[0]
+
+
+def duration(pace, path, attempt):
+    """How long a body takes. Each pace is one completion order, and at 0 all take the same."""
+    if pace == 0:
+        return 0.1
+    mixed = crc32(f"{pace} {path} {attempt}".encode()) * 2654435761 % 2**32
+    return 0.05 + 0.95 * mixed / 2**32
