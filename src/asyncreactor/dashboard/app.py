@@ -1,0 +1,74 @@
+"""Assembles the ASGI application."""
+
+from collections.abc import Sequence
+
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from asyncreactor import ReactorError, Runtime
+from asyncreactor.dashboard.access import Access, Authorize
+from asyncreactor.dashboard.views import Views, refusal
+
+_LARGEST_BODY = 2**20
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    # With "no-referrer", a browser would send the dashboard's own forms with `Origin: null`.
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+def create_dashboard(
+    runtime: Runtime, authorize: Authorize | None = None, *, hosts: Sequence[str] | None = None
+) -> ASGIApp:
+    """An ASGI app to mount under any prefix. The runtime must be open while it serves.
+
+    `authorize(request, action)`, plain or async, is asked about "view" on every request, and about
+    each action. Without it, anyone who can reach the app may view, and nobody may act. With
+    `hosts`, a request whose Host header names another host is refused.
+    """
+    if isinstance(hosts, str):
+        raise TypeError(f"hosts takes a list of names, as in hosts=[{hosts!r}]")
+    views = Views(runtime, Access(authorize))
+    routes: list[BaseRoute] = [
+        Route("/", views.overview),
+        Route("/api/overview", views.overview),
+        Mount("/static", StaticFiles(packages=[("asyncreactor.dashboard", "static")])),
+    ]
+    for prefix in ("", "/api"):
+        routes += [
+            Route(prefix + "/runs", views.runs),
+            Route(prefix + "/runs/{id:path}", views.run),
+            Route(prefix + "/runs/{id:path}/{action}", views.act, methods=["POST"]),
+        ]
+    middleware = [Middleware(_with_headers)]
+    if hosts is not None:
+        middleware.append(Middleware(TrustedHostMiddleware, hosts, www_redirect=False))
+    return Starlette(
+        routes=routes,
+        middleware=middleware,
+        exception_handlers={HTTPException: refusal, ReactorError: refusal},
+        max_body_size=_LARGEST_BODY,
+    )
+
+
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        async def add_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await app(scope, receive, add_headers)
+
+    return wrapped

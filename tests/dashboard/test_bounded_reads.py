@@ -1,0 +1,79 @@
+"""A page reads only a small part of a large store, or of a large map."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+import pytest
+
+from asyncreactor import reactor, step
+from asyncreactor.stores import ops
+from tests.dashboard.helpers import text_of
+
+
+@step
+async def people(count: int) -> AsyncIterator[int]:
+    for person in range(count):
+        yield person
+
+
+@step
+async def pay(person: int) -> str:
+    return f"payment-{person}"
+
+
+@reactor
+def payout(count: int) -> None:
+    pay.map(people(count), concurrency=200)
+
+
+@pytest.fixture
+def read(client, runtime, monkeypatch):
+    """Gets a page, and gives its text and the number of bytes that the store sent for it."""
+    execute, sizes = runtime._store.execute, []
+
+    async def measured(batch, lane, timeout):
+        now, replies = await execute(batch, lane, timeout)
+        sizes.append(len(msgspec.msgpack.encode(replies, enc_hook=bytes)))
+        return now, replies
+
+    async def read(target):
+        sizes.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(runtime._store, "execute", measured)
+            page = await client.get(target)
+        assert page.status_code == 200
+        return text_of(page), sum(sizes)
+
+    return read
+
+
+async def store_runs(runtime, count):
+    """Runs with no journal, which a list does not read. Real ones would take minutes to make."""
+    opening = ops.Opening(1, "filler", "default", 60_000)
+    release = ops.Release(0, ops.NEVER, ops.NEVER)
+    for first in range(0, count, 1000):
+        batch = [
+            ops.Commit(f"filler-{number}", "a.1", 1, [], "completed", opening, release)
+            for number in range(first, first + 1000)
+        ]
+        _, replies = await runtime._store.execute(batch, "write", 60)
+        assert set(replies) == {ops.OK}
+
+
+async def test_pages_read_little_of_a_full_store(client, runtime, read):
+    await payout.using(id="big").run(10_000)
+    await store_runs(runtime, 100_000)
+    cursor = (await client.get("/api/runs")).json()["next"]
+
+    for target, expected in [
+        ("/", "Completed100,001"),
+        ("/runs", "filler-"),
+        (f"/runs?cursor={cursor}", "filler-"),
+        ("/runs?reactor=payout", "big"),
+        ("/runs?status=failed", "No run matches"),
+        ("/runs/big", "10,000 of 10,000 completed"),
+        ("/runs/big?path=pay&offset=9970", "payment-9999"),
+    ]:
+        text, size = await read(target)
+        assert expected in text
+        assert 0 < size < 50_000, target
