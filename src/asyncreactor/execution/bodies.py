@@ -7,13 +7,12 @@ from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
 
-from structlog.contextvars import bind_contextvars
-
 from asyncreactor.definition.functions import Function
 from asyncreactor.errors import StoreUnavailable
 from asyncreactor.execution.activity import Activity
 from asyncreactor.execution.context import CURRENT, StepContext
 from asyncreactor.execution.execution import INTERRUPTIONS, Cut, Execution
+from asyncreactor.link.log import bind
 
 
 def invoke(
@@ -53,7 +52,7 @@ async def _instrumented(
 
 def _begin(step: StepContext, call: Callable[[Any], Any], arguments: dict[str, Any]) -> Any:
     CURRENT.set(step)
-    bind_contextvars(path=step.path)
+    bind(path=step.path)
     return call(arguments)
 
 

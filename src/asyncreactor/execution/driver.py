@@ -8,7 +8,6 @@ from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any
 
 import anyio
-from structlog.contextvars import bind_contextvars
 
 from asyncreactor.definition.plan import Plan
 from asyncreactor.errors import InvalidState, LeaseLost, StoreUnavailable
@@ -19,7 +18,7 @@ from asyncreactor.execution.observer import Observer
 from asyncreactor.journal.logs import Journal
 from asyncreactor.link.committer import resolve
 from asyncreactor.link.lease import Lease
-from asyncreactor.link.log import log
+from asyncreactor.link.log import bind, log
 from asyncreactor.outcomes import Pending, Status, Success
 from asyncreactor.stores import ops
 from asyncreactor.values.library import SOURCE
@@ -116,7 +115,7 @@ class Driver:
                     report(x.shown or x.run.status)
 
     async def _drive(self, x: Execution) -> None:
-        bind_contextvars(run_id=self.run_id)
+        bind(run_id=self.run_id)
         x.context = copy_context()
         released, outcome, ending = False, None, course.Ending()
         while not released:

@@ -1,16 +1,29 @@
 """The library's own log events."""
 
 import logging
+import sys
 from typing import Any
-
-import structlog
 
 _standard = logging.getLogger("asyncreactor")
 
 
+def _structlog() -> Any:
+    """It is slow to import, so that is left to the applications that use it."""
+    if "structlog" not in sys.modules:
+        return None
+    import structlog  # This waits if another thread is still importing it.
+
+    return structlog
+
+
+def bind(**fields: Any) -> None:
+    if structlog := _structlog():
+        structlog.contextvars.bind_contextvars(**fields)
+
+
 def log(level: int, event: str, **fields: Any) -> None:
     """Unconfigured, structlog prints everything to stdout, and `logging` only warnings."""
-    if structlog.is_configured():
+    if (structlog := _structlog()) and structlog.is_configured():
         structlog.get_logger("asyncreactor").log(level, event, **fields)
     elif _standard.isEnabledFor(level):
         cause = fields.pop("exc_info", None)
