@@ -34,6 +34,8 @@ class Sketch(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True):
     kind: str
     needs: tuple[str, ...] = ()
     links: dict[str, str] = {}
+    #: Whether it has an undo or an `undo_all`.
+    undoes: bool = False
 
 
 @dataclass(eq=False, kw_only=True)
@@ -97,7 +99,7 @@ class Plan:
             shapes += [node.shape, *(binding.shape for binding in node.feeds())]
             linked = [(name, b) for name, b in node.bindings.items() if b.link]
             links = {name: MASK if b.wanted.secret else str(b.link) for name, b in linked}
-            sketches.append(Sketch(path, _stored_kind(node), node.needs, links))
+            sketches.append(Sketch(path, _stored_kind(node), node.needs, links, _undoes(node)))
         return msgspec.msgpack.encode(sketches)
 
     def admit(
@@ -122,6 +124,12 @@ def _stored_kind(node: Node) -> str:
     if isinstance(node, StepNode) and node.code.body.is_stream:
         return "stream"
     return "partial_map" if isinstance(node, MapNode) and not node.atomic else node.kind
+
+
+def _undoes(node: Node) -> bool:
+    if isinstance(node, StepNode):
+        return node.code.undo is not None
+    return isinstance(node, MapNode) and node.undo_all is not None
 
 
 def read_outline(raw: bytes) -> list[Sketch]:
