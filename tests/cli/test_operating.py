@@ -33,6 +33,14 @@ def test_an_aborted_run_is_found_explained_and_undone(shell):
     assert shell.bare("list", "--attention", "--json").data == []
 
 
+@pytest.mark.parametrize("id", ["-x1", "it's $(mine)"])
+def test_the_advice_can_be_typed_as_it_is(local, id):
+    local.checkout(id, trouble=CUT_OFF)
+    [advice] = [row for row in local.app("show", id).rows if row.startswith("roll it back")]
+
+    assert local(*shlex.split(advice.partition("asyncreactor")[2])).rows == [f"{id} cancelled"]
+
+
 def test_recover_carries_a_run_on(shell):
     shell.checkout("order-1", trouble=CUT_OFF)
     assert "cut off ship (may or may not have taken effect)" in shell.bare("show", "order-1").rows
@@ -126,7 +134,7 @@ def test_show_drills_into_a_map(local):
 
 def test_a_period_is_seen_and_reset(shell):
     shell.run("yearly", "first", name="audit")
-    assert shell.run("yearly", "second", name="audit").rows == ["second halted period"]
+    assert shell.run("yearly", "second", name="audit").rows == ["second halted at yearly: period"]
     assert "marked until" in shell.bare("gates").rows[1]
 
     assert shell.bare("gates", "reset", "audit").rows == ["Reset period audit."]
@@ -171,6 +179,7 @@ def test_graph_needs_no_store(local, tmp_path):
         ("list --url sqlite:///typo.db", 1, "there is no store at"),
         ("list --url ''", 1, "--url is empty"),
         ("doctor", 1, "there is no store at"),
+        ("run app:echo --qiet", 2, "no such option"),
         ("lst", 2, "list"),
     ],
 )

@@ -78,7 +78,7 @@ async def test_workers_are_not_gates(runtime):
     async with Worker(runtime, queues=("mail", "slow jobs")):
         [worker] = await eventually(lambda: live_workers(runtime._link))
         assert sorted(worker.queues) == ["mail", "slow jobs"]
-        assert await runtime.gates() == []
+        assert not await runtime.gates()
 
 
 @pytest.mark.timeout(300)

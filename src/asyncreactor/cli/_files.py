@@ -5,9 +5,19 @@ import sys
 from collections import Counter
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from asyncreactor.cli._terminal import CommandError
+
+
+def _no_option(_: object, file: str | None) -> None:
+    if file and file.startswith("-") and file != "-":
+        raise ValueError("There is no such option.")
+
+
+File = Annotated[str | None, Parameter(allow_leading_hyphen=True, validator=_no_option)]
 
 
 def read_json(file: str) -> Any:

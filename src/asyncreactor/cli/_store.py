@@ -1,6 +1,7 @@
 """The options that say which store a command works on."""
 
 import asyncio
+import shlex
 import signal
 import sys
 from collections.abc import AsyncIterator
@@ -13,10 +14,11 @@ from cyclopts import Group, Parameter
 from asyncreactor import Runtime
 from asyncreactor.cli._app import load_runtime
 from asyncreactor.cli._terminal import CommandError
+from asyncreactor.stores.protocol import redact
 from asyncreactor.stores.sqlite.store import SqliteStore
 
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
-RunId = Annotated[str, Parameter(name="ID", help="The run's id.")]
+RunId = Annotated[str, Parameter(name="ID", help="The run's id.", allow_leading_hyphen=True)]
 
 
 @Parameter(name="*", group=Group("Store", sort_key=1))
@@ -52,6 +54,14 @@ class Where:
             return Runtime(self.url, **options)
         except ValueError as error:
             raise CommandError(error) from None
+
+    def command(self, *words: str, runs_code: bool = False) -> str:
+        """Another command for the same store, as it would be typed."""
+        if self.app is not None or runs_code:
+            return shlex.join(["asyncreactor", *words, "--app", self.app or "MODULE:RUNTIME"])
+        url = () if self.url is None else ("--url", redact(self.url))
+        namespace = () if self.namespace is None else ("--namespace", self.namespace)
+        return shlex.join(["asyncreactor", *words, *url, *namespace])
 
     def existing(self) -> Runtime:
         """Opening a mistyped SQLite path would make an empty store, in which all seems well."""

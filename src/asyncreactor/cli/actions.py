@@ -6,14 +6,15 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from asyncreactor import IncompatibleRun, Run, Status
-from asyncreactor.cli._files import read_json
+from asyncreactor.cli._files import File, read_json
 from asyncreactor.cli._outcome import conclude
 from asyncreactor.cli._store import ANYWHERE, Json, RunId, Where, opened
 from asyncreactor.cli._terminal import CommandError
 from asyncreactor.outcomes import ENDED
 
 _Wait = Annotated[
-    bool, Parameter(help="If the run goes on elsewhere, wait until it ends, pauses or aborts.")
+    bool,
+    Parameter(help="If the run goes on in another process, wait until it ends, pauses or aborts."),
 ]
 _UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.ROLLING_BACK)
 
@@ -48,7 +49,7 @@ async def dismiss(run_id: RunId, /, *, as_json: Json = False, where: Where = ANY
 async def resume(
     run_id: RunId,
     path: str,
-    file: str | None = None,
+    file: File = None,
     /,
     *,
     wait: _Wait = False,

@@ -1,7 +1,6 @@
 """`asyncreactor run`: run a reactor on the inputs in a JSON file."""
 
 import asyncio
-import shlex
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -13,7 +12,7 @@ from rich.live import Live
 from asyncreactor import Pending, ReactorError, Runtime, Status
 from asyncreactor.cli import _views
 from asyncreactor.cli._app import load_reactor
-from asyncreactor.cli._files import read_json
+from asyncreactor.cli._files import File, read_json
 from asyncreactor.cli._outcome import conclude
 from asyncreactor.cli._store import ANYWHERE, Json, Where, opened
 from asyncreactor.cli._terminal import CommandError, Exit, say, say_json
@@ -25,7 +24,7 @@ _GLANCE, _LOG_GLANCE = 0.2, 2.0
 
 async def run(
     reactor: str,
-    file: str | None = None,
+    file: File = None,
     /,
     *,
     id: str | None = None,
@@ -72,7 +71,7 @@ async def run(
                 if start or (wait and isinstance(outcome, Pending)):
                     outcome = await runtime.get(run_id).result()
         except (asyncio.CancelledError, KeyboardInterrupt):
-            say(f"Interrupted. See: asyncreactor show {shlex.quote(run_id)}", stderr=True)
+            say(f"Interrupted. See: {where.command('show', run_id)}", stderr=True)
             raise
         return await conclude(runtime, run_id, outcome, Status.COMPLETED, as_json=as_json)
 

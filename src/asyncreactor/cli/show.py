@@ -1,6 +1,5 @@
 """`asyncreactor show`: what a run did, and what it has left in place."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -59,7 +58,7 @@ async def show(
             *_section("Gates", columns(gates, "  ")),
             *_section("Timeline (UTC)", _timeline(report.timeline)),
             *(_details(report) if full else ()),
-            *_section("Next", columns(_advice(report, path), "  ")),
+            *_section("Next", columns(_advice(report, path, where), "  ")),
         )
     return Exit.ERROR if report.version is None else Exit.OK
 
@@ -116,23 +115,18 @@ def _traceback(error: BaseException | None) -> list[Text]:
     return [plain(f"  | {row}") for row in text.rstrip("\n").split("\n") if text]
 
 
-def _advice(report: RunReport, path: str | None) -> Iterator[tuple[str, str]]:
+def _advice(report: RunReport, path: str | None, where: Where) -> Iterator[tuple[str, str]]:
     run = report.summary
-
-    def command(verb: str, *more: str) -> str:
-        id = ["--", run.id] if run.id.startswith("-") else [run.id]
-        return shlex.join(["asyncreactor", verb, *id, *more])
-
+    undo = where.command("undo", run.id, runs_code=True)
     if run.status is Status.ABORTED:
         if not report.pivoted:
-            yield command("undo"), "roll it back (needs --app)"
-        yield command("recover"), "carry it on (needs --app)"
+            yield "roll it back", undo
+        yield "carry it on", where.command("recover", run.id, runs_code=True)
     elif report.rollback_failures and run.attention:
-        yield command("undo"), "try the failed hooks again (needs --app)"
-        yield command("dismiss"), "accept what they left"
+        yield "try the failed hooks again", undo
+        yield "accept what they left", where.command("dismiss", run.id)
     for waiting in report.waiting[:1]:
-        yield command("resume", waiting, "FILE"), "give it a payload (needs --app)"
-    for node in report.nodes:
-        if node.progress and node.progress.total and node.path != path:
-            yield command("show", "--path", node.path), "list the map's elements"
-            break
+        yield "give it a payload", where.command("resume", run.id, waiting, "FILE", runs_code=True)
+    maps = [node.path for node in report.nodes if node.progress and node.progress.total]
+    if maps and maps[0] != path:
+        yield "list a map's elements", where.command("show", run.id, "--path", maps[0])

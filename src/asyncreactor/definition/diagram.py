@@ -33,7 +33,7 @@ def _scope(nodes: Sequence[Node], ids: Iterator[str]) -> Iterator[str]:
     for node in nodes:
         if node.name in drawn:
             yield from _node(node, drawn[node.name], ids)
-            for need in dict.fromkeys(n for need in node.needs for n in hidden.get(need, [need])):
+            for need in dict.fromkeys(n for own in node.needs for n in hidden.get(own, [own])):
                 arrow = "-->" if need in node.reads else "-.->"
                 yield f"{drawn[need]} {arrow} {drawn[node.name]}"
 
@@ -50,7 +50,11 @@ def _node(node: Node, id: str, ids: Iterator[str], *more: str) -> Iterator[str]:
     yield f"subgraph {id} [{label}]"
     if isinstance(node, SwitchNode):
         for _, branch in node.inside():
-            keys = [key for key, chosen in node.branches.items() if chosen is branch]
+            keys = [
+                key
+                for key, chosen in node.branches.items()
+                if chosen and chosen.name == branch.name
+            ]
             yield from _indent(_node(branch, next(ids), ids, f"if {' or '.join(keys)}"))
     else:
         inner = node.element if isinstance(node, MapNode) else node

@@ -60,11 +60,10 @@ class Part:
         return InvalidInput(f"run {self._stored.info.id!r} has no node at {self._path!r}")
 
     def _below(self, path: str) -> Iterator[tuple[str, Sketch]]:
-        pattern = logs.pattern(path)
-        for known, sketch in self._stored.sketches.items():
-            rest = known[len(pattern) :]
-            if logs.within(known, pattern) and "[" not in rest:
-                yield path + rest, sketch
+        if self._stored.log_name(path) not in self._stored.lost:
+            for rest, sketch in self._stored.below(path):
+                if "[" not in rest:
+                    yield path + rest, sketch
 
     async def _load_items(self, path: str, items: Pages, window: range) -> None:
         if not window:
@@ -86,7 +85,7 @@ class Part:
         state, status = stored.state(path), status_of(stored, path, sketch.kind)
         needs = (f"{parent}.{name}" if parent else name for name in sketch.needs)
         spawned = stored.run.spawned.get(path)
-        error = state.error
+        error = stored.error(path)
         if error is None and (trip := stored.run.root.trip) and trip.culprit == path:
             error = trip.error
         return NodeReport(
@@ -101,7 +100,7 @@ class Part:
             due=_when(state.until) if status in ("waiting", "paused") else None,
             arguments=self._arguments(path) if status != "pending" else {},
             result=self._result(path),
-            error=recorded(error) if error and not state.done else None,
+            error=recorded(error) if error and not (state.done or state.halted) else None,
             progress=progress_of(stored, path),
             spawned=spawned.run_id if spawned else None,
         )

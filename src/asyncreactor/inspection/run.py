@@ -7,7 +7,7 @@ from asyncreactor.errors import IncompatibleRun, InvalidInput
 from asyncreactor.inspection.listing import summarise
 from asyncreactor.inspection.nodes import Part
 from asyncreactor.inspection.reports import GateUse, RunReport, RunSummary
-from asyncreactor.inspection.states import MAPS, STEPS, progress_of, status_of
+from asyncreactor.inspection.states import in_place, status_of
 from asyncreactor.inspection.stored import StoredRun, last_index, recorded
 from asyncreactor.inspection.timeline import timeline
 from asyncreactor.journal import logs, messages
@@ -52,12 +52,13 @@ async def inspect_run(
         outcome=_outcome(stored, summary, snapshot.logs[2]),
         nodes=part.reports(),
         timeline=timeline(stored, lambda node: node in part.paths or not (node or path)),
-        in_place=tuple(_in_place(stored)),
+        in_place=tuple(in_place(stored)),
         cut_off=tuple(node for node, state in states.items() if state == "cut_off"),
         unfinished={
-            node: stored.state(node).unwinding or ""
+            node: hook
             for node, state in states.items()
             if state in ("compensating", "undoing") and not held
+            if (hook := stored.state(node).unwinding)
         },
         rollback_failures=tuple(
             RollbackFailure(path=s.path, kind=s.kind, reason=s.reason, error=recorded(s.error))
@@ -82,29 +83,6 @@ def _outcome(stored: StoredRun, summary: RunSummary, log: Sequence[bytes]) -> Ou
     outcome: Outcome[Any] | None = stored.value(raw)
     # The run may have been resumed, recovered or undone since.
     return outcome if outcome is not None and outcome.status is summary.status else None
-
-
-def _in_place(stored: StoredRun) -> Iterator[str]:
-    for path, sketch in stored.sketches.items():
-        if "[" in path:
-            continue
-        if sketch.kind in STEPS:
-            state = status_of(stored, path, sketch.kind)
-            if state in ("completed", "undoing", "rollback_failed"):
-                yield path
-        elif sketch.kind in MAPS and (progress := progress_of(stored, path)):
-            stuck = any(logs.within(left, path) for left in stored.run.leftovers)
-            if stuck or progress.completed > progress.undone or _has_loose_ends(stored, path):
-                yield path
-
-
-def _has_loose_ends(stored: StoredRun, path: str) -> bool:
-    """Whether an element that is part-way through has a completed step."""
-    return not stored.state(path).unwound and any(
-        status_of(stored, node, sketch.kind) in ("completed", "undoing")
-        for node, _ in stored.states()
-        if node.startswith(f"{path}[") and (sketch := stored.sketch(node)) and sketch.kind in STEPS
-    )
 
 
 def _resumed(stored: StoredRun) -> list[str]:
@@ -136,9 +114,10 @@ def _gates(stored: StoredRun) -> Iterator[GateUse]:
     if stored.info.owner:
         for path, state in [("", stored.run.root), *stored.states()]:
             unwinding = state.unwinding is not None and not state.unwound
-            busy = not stored.run.ended if not path else state.running or unwinding
+            busy = (state.running and not state.unwound) or unwinding if path else state.started
+            waiting = bool(state.waited) and not (state.failed or stored.run.stopped)
             for kind, gate, key in state.keys or ():
-                if state.waited or (busy and kind != "rate_limit"):
-                    uses.setdefault((gate, path), (kind, key, not state.waited))
+                if waiting or (busy and kind != "rate_limit"):
+                    uses.setdefault((gate, path), (kind, key, not waiting))
     for (gate, path), (kind, key, held) in uses.items():
         yield GateUse(id=gate, kind=kind, key=key, path=path, held=held)

@@ -1,12 +1,16 @@
-"""Says in one word where a node stands, and counts a map's elements."""
+"""Where each node stands, and what is still in place."""
+
+from collections.abc import Iterator
 
 from asyncreactor.inspection.reports import ElementCounts, NodeStatus
 from asyncreactor.inspection.stored import StoredRun, last_index
 from asyncreactor.journal import logs
-from asyncreactor.journal.state import NodeState
+from asyncreactor.journal.state import MapState, NodeState
 
 STEPS = ("step", "stream")
 MAPS = ("map", "partial_map")
+_BACKWARD = frozenset({"undoing", "undone", "rollback_failed"})
+_IN_PLACE = ("completed", "undoing", "rollback_failed")
 
 
 def status_of(stored: StoredRun, path: str, kind: str) -> NodeStatus:
@@ -21,7 +25,9 @@ def status_of(stored: StoredRun, path: str, kind: str) -> NodeStatus:
         return _after_success(stored, path, kind, state)
     if state.failed or state.forfeited or _tripped(stored, path):
         return "failed"
-    if stored.run.halt is not None and logs.within(stored.run.halt.path, path):
+    if kind == "interrupt" and not state.started and stored.error(path):
+        return "failed"  # Its correlation id was refused.
+    if state.halted or (stored.run.halt is not None and logs.within(stored.run.halt.path, path)):
         return "halted"
     return _under_way(stored, kind, state) if state.started or state.waited else "pending"
 
@@ -31,10 +37,33 @@ def _after_success(stored: StoredRun, path: str, kind: str, state: NodeState) ->
         return "skipped"
     if undone_together(stored, path):
         return "undone"
-    if not state.unwound or kind not in (*MAPS, "reactor", "switch"):
+    if kind in STEPS or not _has_undo(stored, path):
         return "completed"
-    stuck = any(logs.within(left, path) for left in stored.run.leftovers)
-    return "rollback_failed" if stuck else "undone"
+    if state.unwound:
+        stuck = any(logs.within(left, path) for left in stored.run.leftovers)
+        return "rollback_failed" if stuck else "undone"
+    if kind == "switch":
+        return next(_within(stored, path), "completed")
+    begun = stored.run.backward and (
+        (state.map and state.map.cleaned) or not _BACKWARD.isdisjoint(_within(stored, path))
+    )
+    return "undoing" if begun else "completed"
+
+
+def _has_undo(stored: StoredRun, path: str) -> bool:
+    return any(sketch.undoes for _, sketch in stored.below(path))
+
+
+def _within(stored: StoredRun, path: str) -> Iterator[NodeStatus]:
+    """Where a node's own children or elements stand, of those that once completed."""
+    pages = stored.state(path).map
+    for rest, sketch in stored.below(path):
+        if rest == "[]" and pages:
+            read = (page for page in pages.reached if logs.page_log(path, page) in stored.logs)
+            inner = [f"{path}[{index}]" for page in read for index in pages.indexes(page)]
+        else:
+            inner = [path + rest] if rest.count(".") == 1 and "[" not in rest else []
+        yield from (status_of(stored, p, sketch.kind) for p in inner if stored.state(p).done)
 
 
 def undone_together(stored: StoredRun, path: str) -> bool:
@@ -69,39 +98,73 @@ def progress_of(stored: StoredRun, path: str) -> ElementCounts | None:
     whole = stored.state(path)
     if (pages := whole.map) is None:
         return None
-    completed = failed = undone = 0
+    completed = failed = visited = 0
     exact = True
     for page in pages.reached:
-        if logs.page_log(path, page) in stored.logs:
+        name = logs.page_log(path, page)
+        if name in stored.logs and name not in stored.lost:
             for index in pages.indexes(page):
                 element = f"{path}[{index}]"
                 state = stored.state(element)
                 completed += state.done
-                failed += not state.done and (
-                    state.failed or state.forfeited or _tripped(stored, element)
-                )
-                undone += state.done and (state.unwound or page in pages.cleaned)
+                failed += not state.done and (state.failed or _tripped(stored, element))
+                visited += state.done and (state.unwound or page in pages.cleaned)
         elif settled := pages.settled.get(page):
             succeeded = len(pages.indexes(page)) - settled.failures
             completed, failed = completed + succeeded, failed + settled.failures
-            undone += succeeded if page in pages.cleaned else 0
+            visited += succeeded if page in pages.cleaned else 0
         else:
             exact = False
-    if whole.unwinding == "undo_all":
-        undone = completed if whole.unwound and path not in stored.run.leftovers else 0
-    elif undone_together(stored, path):
+    if undone_together(stored, path):
         undone = completed
+    elif path in stored.run.leftovers or not _has_undo(stored, path):
+        undone = 0
     else:
-        stuck = {
-            left[: left.index("]", len(path)) + 1]
-            for left, record in stored.run.leftovers.items()
-            if left.startswith(f"{path}[") and record.kind != "compensate"
-        }
-        undone = max(0, undone - sum(_was_done(stored, element) for element in stuck))
+        undone = max(0, (completed if whole.unwound else visited) - _stuck(stored, path, pages))
     return ElementCounts(
         total=pages.items.count, completed=completed, failed=failed, undone=undone, exact=exact
     )
 
 
-def _was_done(stored: StoredRun, element: str) -> bool:
-    return stored.log_name(element) not in stored.logs or stored.state(element).done
+def _stuck(stored: StoredRun, path: str, pages: MapState) -> int:
+    """How many of a map's completed elements have a rollback failure."""
+    indexes: set[int] = set()
+    for left in stored.run.leftovers.values():
+        if left.kind != "compensate" and left.path.startswith(f"{path}["):
+            digits, _, rest = left.path[len(path) + 1 :].partition("]")
+            element = f"{path}[{digits}]"
+            if left.reason == "missing_page" and not (rest or stored.state(element).done):
+                indexes.update(pages.indexes(int(digits) // pages.size))
+            elif stored.log_name(element) not in stored.logs or stored.state(element).done:
+                indexes.add(int(digits))
+    return len(indexes)
+
+
+def in_place(stored: StoredRun) -> Iterator[str]:
+    """The steps outside any map, and the outermost maps, with work that was not taken back."""
+    for path, sketch in stored.sketches.items():
+        if "[" in path:
+            continue
+        if sketch.kind in STEPS:
+            if status_of(stored, path, sketch.kind) in _IN_PLACE:
+                yield path
+        elif (counts := progress_of(stored, path)) and _map_in_place(stored, path, counts):
+            yield path
+
+
+def _map_in_place(stored: StoredRun, path: str, counts: ElementCounts) -> bool:
+    if counts.completed > counts.undone or not (counts.exact or stored.state(path).unwound):
+        return True
+    if any(logs.within(left, path) for left in stored.run.leftovers):
+        return True
+    inside = dict(stored.below(path))
+    together = [rest for rest, sketch in inside.items() if sketch.kind in MAPS and sketch.undoes]
+    for rest, sketch in inside.items():
+        covered = sketch.undoes or any(logs.within(rest, outer) for outer in together)
+        if counts.completed and sketch.kind in STEPS and not covered:
+            return True
+    return any(
+        status_of(stored, node, known.kind) in _IN_PLACE
+        for node, _ in stored.states()
+        if node.startswith(f"{path}[") and (known := stored.sketch(node)) and known.kind in STEPS
+    )

@@ -58,7 +58,9 @@ class StoredRun:
         self.journal = logs.read_journal(self.info.format, main, inputs)
         self.run = self.journal.run
         self.logs = {logs.MAIN: self.journal.log}
-        self.records = list(logs.read_records(main, logs.MAIN))
+        self.records = {logs.MAIN: list(logs.read_records(main, logs.MAIN))}
+        #: The pages that are missing or damaged.
+        self.lost: set[str] = set()
         self.mail = [messages.decode(raw) for raw in inbox]
         self.problems: list[str] = []
         self._spare = _SPARE_PAGES
@@ -67,7 +69,7 @@ class StoredRun:
             if isinstance(message, messages.Relay):
                 for record in logs.read_records([message.chunk], ops.INBOX):
                     self.journal.fold(record)
-                    self.records.append(record)
+                    self.records[logs.MAIN].append(record)
         try:
             outline = read_outline(self.run.outline)
         except msgspec.DecodeError as error:
@@ -76,6 +78,13 @@ class StoredRun:
 
     def sketch(self, path: str) -> Sketch | None:
         return None if "[]" in path else self.sketches.get(_INDEX.sub("[]", path))
+
+    def below(self, path: str) -> Iterator[tuple[str, Sketch]]:
+        """The node and those within it, each with what its path adds. `[]` stands for an index."""
+        pattern = logs.pattern(path)
+        for known, sketch in self.sketches.items():
+            if logs.within(known, pattern):
+                yield known[len(pattern) :], sketch
 
     def log_name(self, path: str) -> str | None:
         """The log that has a node's records, if its map is known to have reached it."""
@@ -90,6 +99,9 @@ class StoredRun:
     def state(self, path: str) -> NodeState:
         log = self.logs.get(self.log_name(path) or "")
         return log.nodes.get(path, _NOT_BEGUN) if log else _NOT_BEGUN
+
+    def error(self, path: str) -> ErrorInfo | None:
+        return self.state(path).error or self.state(path + CorrelateNode.SUFFIX).error
 
     def states(self) -> Iterator[tuple[str, NodeState]]:
         """Every node in the logs that have been read."""
@@ -121,14 +133,13 @@ class StoredRun:
         for name, chunks in zip(wanted, found.logs, strict=True):
             log = self.logs[name] = logs.Log(name)
             try:
-                records = list(logs.read_records(chunks, name))
+                if not chunks:
+                    raise IncompatibleRun(f"the store no longer has the page `{name}`")
+                self.records[name] = list(logs.read_records(chunks, name))
             except IncompatibleRun as error:
                 self.problems.append(str(error))
-                continue
-            if not records:
-                self.problems.append(f"the store no longer has the page `{name}`")
-            self.records += records
-            for record in records:
+                self.lost.add(name)
+            for record in self.records.get(name, ()):
                 if isinstance(record, r.NodeRecord):
                     log.fold(record)
         return True

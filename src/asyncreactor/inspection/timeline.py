@@ -1,5 +1,6 @@
 """A run's records, in the words of an operator."""
 
+import heapq
 from collections.abc import Callable
 
 from asyncreactor.inspection.reports import TimelineEntry
@@ -16,18 +17,19 @@ def timeline(stored: StoredRun, shown: Callable[[str], bool]) -> tuple[TimelineE
     """The latest entries of the nodes that are shown, oldest first."""
     entries = []
     hooks: dict[str, str] = {}
-    stuck = {(left.path, left.at) for left in stored.records if isinstance(left, r.Stuck)}
-    for record in sorted(stored.records, key=lambda record: record.at):
+    failed: set[str] = set()
+    # Of equal times the main log's come first, so a hook's failure precedes the end of its turn.
+    for record in heapq.merge(*stored.records.values(), key=lambda record: record.at):
         path = getattr(record, "path", "")
+        told = _of_node(record) or _of_run(record)
         if isinstance(record, r.Unwinding):
             hooks[path] = record.kind
-        if isinstance(record, r.Unwound):
+        elif isinstance(record, r.Stuck):
+            failed.add(path)
+        elif isinstance(record, r.Unwound):
             kind = hooks.pop(path, None)
-            told = (_FINISHED[kind], "") if kind and (path, record.at) not in stuck else None
-        else:
-            told = _of_node(record) or _of_run(record)
-        if isinstance(record, r.Stuck):
-            hooks.pop(path, None)
+            told = (_FINISHED[kind], "") if kind and path not in failed else None
+            failed.discard(path)
         if told is not None and (shown(path) or not isinstance(record, r.NodeRecord)):
             entries.append(
                 TimelineEntry(
