@@ -1,6 +1,5 @@
 """`wait_replicas`, and what a failover does without it."""
 
-import asyncio
 import signal
 
 import pytest
@@ -79,9 +78,14 @@ async def test_a_failover_that_loses_acknowledged_writes_ends_their_leases(tmp_p
             await store.passes(1)
             assert (await store.once(Take("taken", "b.1", LONG, []))).info.owner == "b.1"
             assert await store.batch(WRITES["start"], WRITES["journal"]) == [OK, OK]
-            await asyncio.to_thread(servers.fail_over)
 
-            assert await store.insist(Commit("intact", "a.1", 2, [])) == OK
+            # A machine that dies says nothing. The call must end long before its timeout.
+            servers.primary.process.send_signal(signal.SIGSTOP)
+            intact = Commit("intact", "a.1", 2, [])
+            [reply] = await store.batch(intact, timeout=3600)
+            assert isinstance(reply, Unreachable)
+
+            assert await store.insist(intact) == OK
             assert await store(Commit("r", "a.1", 3, chunks("c", first=2))) == LOST
             assert await store(Renew("r", "a.1", LONG, 2)) == LOST
             assert await store(Commit("s", "a.1", 2, [])) == LOST

@@ -1,6 +1,7 @@
 """Whole runs on a Cluster, and across failovers and restarts. The failovers use TLS throughout."""
 
 import asyncio
+import signal
 import time
 
 import pytest
@@ -100,9 +101,9 @@ async def test_a_correlation_id_finds_its_run_on_another_shard(cluster, namespac
             assert (run.id, (await run.resume("approval", "yes")).value) == (f"run-{n}", "yes")
 
 
-async def finish_across(url, ledger, trouble, *, before=lambda: None):
+async def finish_across(url, ledger, begin, end=lambda: None):
     """Hold twelve runs in their second step, half in callers and half in a worker, and let them
-    go while `trouble` is under way. No step may run twice, and new work must flow afterwards."""
+    go between the `begin` and `end` of some trouble. No step may run twice, and new work must flow afterwards."""
     hold = Hold()
     saga = chain(*ledger.steps("a b c", b=hold))
     async with Runtime(url, lease_ttl=60, reactors=[saga]) as runtime, Worker(runtime):
@@ -110,9 +111,9 @@ async def finish_across(url, ledger, trouble, *, before=lambda: None):
         started = [await saga.using(id=f"run-{n}").start() for n in range(6)]
         waiters = [asyncio.create_task(run.result()) for run in started]
         await hold.reached(12)
-        await asyncio.to_thread(before)
+        await asyncio.to_thread(begin)
         hold.release()
-        await asyncio.to_thread(trouble)
+        await asyncio.to_thread(end)
         outcomes = await asyncio.gather(*callers, *waiters)
         outcomes.append(await (await saga.start()).result())
 
@@ -140,24 +141,24 @@ async def test_runs_in_flight_finish_across_a_sentinel_failover(tmp_path, certif
             servers.replicate()
             primary.kill()
 
-        await finish_across(servers.url, ledger, servers.fail_over, before=crash)
+        await finish_across(servers.url, ledger, crash)
 
 
 async def test_runs_in_flight_finish_across_a_cluster_failover(tmp_path, certificate, ledger):
     with Cluster(tmp_path, replicas=True, tls=certificate, requirepass=PASSWORD) as servers:
         assert "password" in await refused(servers.url.replace("word@", "word2@"))
 
-        def crash():
+        def fall_silent():
+            """Shard 0 has the first seed, the subscription, and some of the runs."""
             servers.replicate()
-            servers.primaries[0].kill()
+            servers.primaries[0].process.send_signal(signal.SIGSTOP)
 
-        # Shard 0 has the first seed, the subscription, and some of the runs.
-        await finish_across(servers.url, ledger, servers.fail_over, before=crash)
+        await finish_across(servers.url, ledger, fall_silent)
 
 
 async def test_a_worker_goes_on_after_a_crash_with_the_append_only_file(tmp_path, ledger):
     with RedisServer(tmp_path, appendonly="yes", appendfsync="always") as server:
-        await finish_across(server.url, ledger, server.start, before=server.kill)
+        await finish_across(server.url, ledger, server.kill, server.start)
 
 
 async def test_a_worker_goes_on_after_a_script_flush(tmp_path, ledger):
@@ -166,7 +167,7 @@ async def test_a_worker_goes_on_after_a_script_flush(tmp_path, ledger):
         def flush():
             server.command("SCRIPT", "FLUSH")
 
-        await finish_across(server.url, ledger, flush, before=flush)
+        await finish_across(server.url, ledger, flush, flush)
 
 
 async def test_a_worker_goes_on_after_three_read_only_seconds(tmp_path, ledger):
@@ -181,7 +182,16 @@ async def test_a_worker_goes_on_after_three_read_only_seconds(tmp_path, ledger):
             assert "errorstat_READONLY" in server.command("INFO", "errorstats")
             server.command("REPLICAOF", "NO", "ONE")
 
-        await finish_across(server.url, ledger, promote, before=demote)
+        await finish_across(server.url, ledger, demote, promote)
+
+
+async def test_a_worker_that_may_not_subscribe_polls(tmp_path, ledger):
+    saga = chain(*ledger.steps("a b"))
+    with RedisServer(tmp_path, lines=["user app on >x ~* resetchannels +@all"]) as server:
+        url = server.url.replace("//", "//app:x@")
+        async with Runtime(url, lease_ttl=2, reactors=[saga]) as runtime, Worker(runtime):
+            run = await saga.using(delay=0.1).start()
+            assert isinstance(await run.result(timeout=30), Success)
 
 
 async def test_a_worker_takes_new_work_after_an_empty_restart(tmp_path, ledger):

@@ -96,6 +96,7 @@ class RedisServer:
         self._arguments = arguments
         self.password = options.get("requirepass")
         self.tls = tls
+        self._pool = None
         self._config = self.directory / "redis.conf"
         self._log = self.directory / "redis.log"
         settings = {"bind": HOST, "port": self.port, "save": '""', **options}
@@ -142,6 +143,8 @@ class RedisServer:
         if self.running:
             self.process.kill()
             self.process.wait()
+        if self._pool:
+            self._pool.disconnect()
 
     def restart(self):
         """Come back on the same port: with its data if `appendonly="yes"`, else empty."""
@@ -149,9 +152,12 @@ class RedisServer:
         self.start()
 
     def client(self):
-        return redis.Redis.from_url(
-            self.url, protocol=2, decode_responses=True, retry=Retry(NoBackoff(), 0)
-        )
+        options = {"protocol": 2, "decode_responses": True, "retry": Retry(NoBackoff(), 0)}
+        if not self.tls:
+            return redis.Redis.from_url(self.url, **options)
+        # Each new TLS connection would spend a tenth of a second loading the system's authorities.
+        self._pool = self._pool or redis.ConnectionPool.from_url(self.url, **options)
+        return redis.Redis(connection_pool=self._pool)
 
     def command(self, *words):
         """Send one command and return the reply as the server gave it, with text decoded."""
@@ -248,6 +254,8 @@ class SentinelSet(_ServerGroup):
         own = {"arguments": ["--sentinel"], "lines": lines, "tls": options.get("tls")}
         own |= {"requirepass": self._password} if self._password else {}
         self.sentinels = [self._start(**own) for _ in range(3)]
+        for sentinel in self.sentinels:  # They meet by announcements, two seconds apart by default.
+            sentinel.command("SENTINEL", "DEBUG", "PUBLISH-PERIOD", 200)
         wait_until(lambda: all(map(self._knows_everyone, self.sentinels)))
 
     def _pairs(self):

@@ -147,7 +147,7 @@ class RedisStore:
         known = self._connections.get((lane, node))
         connection = self._connections[lane, node] = known or self._topology.connection(node)
         try:
-            async with asyncio.timeout_at(deadline):
+            async with self._topology.patience(node, deadline):
                 if known and not known.is_connected:
                     await self._check_partitions(deadline)
                 responses = await _exchange(connection, requests)

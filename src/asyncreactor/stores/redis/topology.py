@@ -1,6 +1,8 @@
 """Finds the primary that has a key, through redis-py's clients."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
 from typing import Any
 
@@ -21,6 +23,8 @@ TROUBLE = (RedisError, RedisClusterException, OSError)
 Node = tuple[str, int]
 
 _DISCOVERY_TIMEOUT = 1.0
+#: How long a primary may be silent before others are asked whether it has been replaced.
+_SUSPICIOUS = 0.5
 
 
 class Single:
@@ -58,6 +62,34 @@ class Single:
 
     def node_of(self, key: str) -> Node:
         return self._primary
+
+    def is_primary(self, node: Node) -> bool:
+        return node == self._primary
+
+    def patience(self, node: Node, deadline: float) -> AbstractAsyncContextManager[object]:
+        """Times a call out at `deadline`, or as soon as its node is known to be replaced."""
+        return self._watch(node, deadline) if self._settings.kind else asyncio.timeout_at(deadline)
+
+    @asynccontextmanager
+    async def _watch(self, node: Node, deadline: float) -> AsyncIterator[None]:
+        """A machine that has died does not close its connections."""
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def check() -> None:
+            nonlocal timer
+            if self.is_primary(node):
+                self.start_refresh()
+                timer = loop.call_later(_SUSPICIOUS, check)
+            elif not limit.expired():
+                limit.reschedule(loop.time())
+
+        async with asyncio.timeout_at(deadline) as limit:
+            timer = loop.call_later(_SUSPICIOUS, check)
+            try:
+                yield
+            finally:
+                timer.cancel()
 
     def connection(self, node: Node) -> AbstractConnection:
         if not self._settings.kind:
@@ -109,6 +141,7 @@ class Sharded(Single):
         super().__init__(settings)
         self._known: list[Node] = []
         self._slots: dict[int, list[ClusterNode]] = {}
+        self._primaries: set[Node] = set()
 
     async def _discover(self) -> None:
         # A new client each time: an old one spaces its refreshes out, and may keep a stale map.
@@ -119,14 +152,21 @@ class Sharded(Single):
         try:
             await cluster.nodes_manager.initialize()
             self._slots = dict(cluster.nodes_manager.slots_cache)
-            self._known = [(node.host, int(node.port)) for node in cluster.get_nodes()]
+            self._known = [_address(node) for node in cluster.get_nodes()]
+            self._primaries = {_address(node) for node in cluster.get_primaries()}
         finally:
             await cluster.nodes_manager.aclose()
             await cluster.nodes_manager.aclose("startup_nodes")
 
     def node_of(self, key: str) -> Node:
-        primary = self._slots[_slot_of(key)][0]
-        return primary.host, int(primary.port)
+        return _address(self._slots[_slot_of(key)][0])
+
+    def is_primary(self, node: Node) -> bool:
+        return node in self._primaries
+
+
+def _address(node: ClusterNode) -> Node:
+    return node.host, int(node.port)
 
 
 @cache

@@ -181,7 +181,8 @@ class Transaction:
     def read(self, run: Run, log: str, first: int) -> list[Blob]:
         sql = "SELECT n, data FROM chunks WHERE run = ? AND log = ? AND n >= ? ORDER BY n"
         found = dict(self.all(sql, run.number, log, first))
-        return [Blob(found.get(n, b"")) for n in range(first, max(found, default=-1) + 1)]
+        end = run.mail if log == ops.INBOX else max(found, default=-1) + 1
+        return [Blob(found.get(n, b"")) for n in range(first, end)]
 
     def deliver(self, run: Run, message: Blob) -> None:
         self.write(run, [(ops.INBOX, run.mail, message)])

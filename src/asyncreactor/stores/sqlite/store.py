@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from asyncreactor.stores.ops import Op
-from asyncreactor.stores.protocol import Lane, Unreachable
+from asyncreactor.stores.protocol import Lane, Unreachable, redact
 from asyncreactor.stores.sqlite.database import Database, is_busy
 
 T = TypeVar("T")
@@ -51,10 +51,11 @@ class SqliteStore:
         options = dict(parse_qsl(query, keep_blank_values=True))
         self._synchronous = options.pop("synchronous", "full").lower()
         in_memory = scheme.lower() == "memory" or path == "/:memory:"
+        shown = repr(redact(url))
         if options or self._synchronous not in ("full", "normal"):
-            raise ValueError(f"{url!r}: the only option is synchronous=full or synchronous=normal")
+            raise ValueError(f"{shown}: the only option is synchronous=full or synchronous=normal")
         if not in_memory and not (path.startswith("/") and path[1:]):
-            raise ValueError(f"{url!r}: use sqlite:///relative/file or sqlite:////absolute/file")
+            raise ValueError(f"{shown}: use sqlite:///relative/file or sqlite:////absolute/file")
         self._path = None if in_memory else Path(path[1:]).expanduser().absolute()
         self._namespace = namespace
         self._thread: ThreadPoolExecutor | None = None

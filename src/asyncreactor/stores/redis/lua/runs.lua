@@ -38,6 +38,7 @@ end
 local function load_run(p, id)
   local data = call('HGET', p .. 'run:' .. id, 'run')
   local run = data and cmsgpack.unpack(data)
+  if data and type(run) ~= 'table' then error('the summary of the run is unreadable') end
   -- Redis keeps a key a moment longer than `now` says, and the indexes go by `now`.
   if run and run.expires and run.expires <= now then return delete_run(p, id, run) end
   return run
