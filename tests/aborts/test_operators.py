@@ -142,7 +142,7 @@ async def test_recover_repeats_only_the_cut_off_elements_of_a_map(runtime, ledge
 
 @pytest.mark.parametrize(
     ("b", "status", "undone"),
-    [(None, "completed", ["undo b", "undo a"]), (Halt("enough"), "halted", ["undo a"])],
+    [(None, "completed", ["undo b", "undo a"]), (Halt("enough"), "halted", ["compensate b", "undo a"])],
 )
 async def test_undo_reverses_an_ended_run_once(runtime, ledger, b, status, undone):
     outcome = await chain(*ledger.steps("a b", b=b)).run()

@@ -1,10 +1,9 @@
 """Checks of options that many definitions share."""
 
 import difflib
-import math
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from asyncreactor.errors import DefinitionError
 
@@ -17,10 +16,10 @@ _PATH_SYNTAX = ".[]~#@$/"
 
 
 def seconds(value: object, what: str, *, zero: bool = True) -> float:
-    number = value.total_seconds() if isinstance(value, timedelta) else value
-    if isinstance(number, int | float) and not isinstance(number, bool) and not math.isnan(number):
-        if number > 0 or (zero and number == 0):
-            return min(float(number), FOREVER)
+    number: Any = value.total_seconds() if isinstance(value, timedelta) else value
+    numeric = isinstance(number, int | float) and not isinstance(number, bool)
+    if numeric and (number > 0 or (zero and number == 0)):
+        return float(min(number, FOREVER))
     least = "zero or more" if zero else "more than zero"
     raise DefinitionError(f"{what} must be {least} seconds, or a timedelta, not {value!r}")
 

@@ -89,28 +89,28 @@ class Component(Generic[P, R]):
 
     # fmt: off
     @overload
-    def map(  # type: ignore[misc]
+    def map(
         self: Callable[Concatenate[E, ...], object], source: Iterable[E] | AsyncIterable[E], *,
         concurrency: int = 50, args: Mapping[str, object] | None = None,
         atomic: Literal[True] = True, max_failures: None = None, undo_all: _UndoAll = None,
         lazy: Literal[False] = False, distribute: bool = False, batch_size: int = 100,
     ) -> list[R]: ...
     @overload
-    def map(  # type: ignore[misc]
+    def map(
         self: Callable[Concatenate[E, ...], object], source: Iterable[E] | AsyncIterable[E], *,
         concurrency: int = 50, args: Mapping[str, object] | None = None,
         atomic: Literal[True] = True, max_failures: None = None, undo_all: _UndoAll = None,
         lazy: Literal[True], distribute: bool = False, batch_size: int = 100,
     ) -> Results[R]: ...
     @overload
-    def map(  # type: ignore[misc]
+    def map(
         self: Callable[Concatenate[E, ...], object], source: Iterable[E] | AsyncIterable[E], *,
         concurrency: int = 50, args: Mapping[str, object] | None = None,
         atomic: Literal[False], max_failures: int | None = None, undo_all: _UndoAll = None,
         lazy: Literal[False] = False, distribute: bool = False, batch_size: int = 100,
     ) -> list[Success[R] | Failure]: ...
     @overload
-    def map(  # type: ignore[misc]
+    def map(
         self: Callable[Concatenate[E, ...], object], source: Iterable[E] | AsyncIterable[E], *,
         concurrency: int = 50, args: Mapping[str, object] | None = None,
         atomic: Literal[False], max_failures: int | None = None, undo_all: _UndoAll = None,

@@ -43,7 +43,7 @@ def _loose(draft: Draft, value: object) -> Binding:
 def sleep(
     until: Duration | datetime, /, *, name: str = "sleep", after: Sequence[object] | None = None
 ) -> Any:
-    """A durable timer: a duration or an aware datetime, or a ref to one. Follow it with `after=`."""
+    """A durable timer for a duration, an aware datetime or a ref. Follow it with `after=`."""
     draft = current_draft("sleep()")
     if not isinstance(until, Ref):
         wake_time(until, 0, f"{draft.name}: `{name}`")

@@ -63,6 +63,7 @@ class Plan:
         every = [node for _, node in self.walk()]
         self.has_pivot = any(node.pivot for node in every)
         self.lacks = {node.name: len(node.needs) for node in self.nodes}
+        self.correlates = {at for at, node in enumerate(self.nodes) if node.kind == "correlate"}
         self.first = [at for at, node in enumerate(self.nodes) if not node.needs]
         self.is_heard = bool(self.listeners) or any(
             isinstance(node, ComposeNode) and node.plan.listeners for node in every

@@ -105,7 +105,7 @@ class Draft:
                 )
             return expr
         if type(value) in (list, tuple, dict):
-            pairs = value.items() if isinstance(value, dict) else enumerate(value)  # type: ignore[arg-type, var-annotated]
+            pairs = value.items() if isinstance(value, dict) else enumerate(value)  # type: ignore[arg-type]
             items = {key: self.expr(item) for key, item in pairs}
             if not all(isinstance(item, Constant) for item in items.values()):
                 return Group(type(value), items)

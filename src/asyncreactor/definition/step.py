@@ -38,7 +38,7 @@ class Step(Component[P, R]):
         self._check_options(options)
 
     def undo(self, fn: F) -> F:
-        """Register what reverses a success. It takes the result, then any of the step's arguments."""
+        """Register what reverses a success. It takes the result, then any arguments."""
         return self._add_hook("undo", fn)
 
     def compensate(self, fn: F) -> F:
@@ -93,13 +93,13 @@ class Step(Component[P, R]):
 
 class _Decorator(Protocol):
     @overload
-    def __call__(self, fn: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...  # type: ignore[overload-overlap]
+    def __call__(self, fn: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
     @overload
     def __call__(self, fn: Callable[P, R], /) -> Step[P, R]: ...
 
 
 @overload
-def step(fn: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...  # type: ignore[overload-overlap]
+def step(fn: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
 @overload
 def step(fn: Callable[P, R], /) -> Step[P, R]: ...
 @overload

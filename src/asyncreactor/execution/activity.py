@@ -16,7 +16,7 @@ from asyncreactor.journal.state import fold_node
 from asyncreactor.values.library import ErrorInfo
 from asyncreactor.values.masking import secrets_in
 from asyncreactor.values.packed import Packed, Value, convert, pack
-from asyncreactor.values.shape import LOOSE, Mismatch
+from asyncreactor.values.shape import LOOSE, Mismatch, Shape
 
 if TYPE_CHECKING:
     from asyncreactor.execution.gates.passage import Passage
@@ -259,7 +259,7 @@ class Lost:
     """Stands for a value that a rollback no longer has. Only a hook that asks for it suffers."""
 
     def __init__(self, error: Exception) -> None:
-        self.shape = LOOSE
+        self.shape: Shape = LOOSE
         self._error = error
 
     def get(self) -> Any:

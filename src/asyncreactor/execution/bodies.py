@@ -78,6 +78,7 @@ def _drive(
             try:
                 yield waiting
             except BaseException as error:
+                x.cut |= isinstance(error, GeneratorExit)  # The loop was abandoned.
                 waiting = context.run(body.throw, error)
             else:
                 waiting = context.run(body.send, None)

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from functools import partial
 from typing import Any
 
 from msgspec import Raw
 
 from asyncreactor import events, outcomes
+from asyncreactor.definition.nodes import CorrelateNode
 from asyncreactor.errors import IncompatibleRun
 from asyncreactor.execution import endings
 from asyncreactor.execution.course import Ending
@@ -32,9 +34,13 @@ def record_abort(x: Execution, cause: ErrorInfo, interrupted: list[str], automat
     outcome = endings.encode(outcomes.Aborted, x.run_id, interrupted=interrupted, cause=cause)
     if x.role is not Role.HELPER:
         problem = f"{cause.type_name}: {cause.message}".removesuffix(": ")
-        x.lease.then(
-            lambda: x.log(logging.WARNING, "run_aborted", interrupted=interrupted, cause=problem)
+        warn = partial(
+            x.log, logging.WARNING, "run_aborted", interrupted=interrupted, cause=problem
         )
+        if x.lease.opening is None:
+            warn()
+        else:
+            x.lease.then(warn)  # The id may turn out to be another owner's run.
         _publish(x, outcome)
     return outcome
 
@@ -56,7 +62,8 @@ async def conclude(x: Execution, ending: Ending, fresh: bool) -> tuple[bool, byt
     run, outcome = x.run, None
     x.mailbox.deaf = True
     if ending.status is Status.ABORTED:
-        outcome = record_abort(x, ending.detail.error, [], automatic=False)
+        culprit = ending.detail.culprit.removesuffix(CorrelateNode.SUFFIX) or run.opened.reactor
+        outcome = record_abort(x, ending.detail.error, [culprit], automatic=False)
     elif ending.status not in (None, Status.PAUSED):
         x.gates.finish("", failed=ending.status is Status.FAILED)
         await x.join()  # So that whoever sees the outcome finds the gates free.
@@ -77,13 +84,11 @@ async def _release(x: Execution, due: int, **more: Any) -> bool:
     await x.join()
     retention = more.pop("retention", ops.NEVER)
     more.setdefault("attention", x.run.attention)
-    heard = max(x.mailbox.count, 0)
-    released = await x.lease.release(ops.Release(heard, due, retention, x.over, **more))
-    if released and x.observer is not None and (due != ops.NEVER or x.run.ended is None):
-        # Mail or a nudge that came meanwhile makes a run due too, and its sender says so.
-        if due != ops.NEVER:
-            when = moment(max(due, x.clock.now()))
-            x.observer.emit(events.RunQueued, queue=x.queue, due=when)
+    released = await x.lease.release(ops.Release(x.mailbox.count, due, retention, x.over, **more))
+    if released and x.observer is not None and due != ops.NEVER:
+        x.observer.emit(events.RunQueued, queue=x.queue, due=moment(max(due, x.clock.now())))
+    elif released and x.observer is not None and x.run.ended is None:
+        await x.host.announce_due(x.run_id)  # A nudge may have come as it was let go.
     return released
 
 

@@ -136,7 +136,8 @@ class Driver:
                 return None
             self._concluding = True
             if self.lease.board is not None:
-                return await conclusion.leave_board(x)
+                await conclusion.leave_board(x)
+                return
             released, latest = await conclusion.conclude(x, ending, self.fresh)
             outcome = latest or outcome
             if not released:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Protocol
 
 from asyncreactor.definition.plan import Plan
-from asyncreactor.errors import IncompatibleRun, ReactorError, RunNotFound
+from asyncreactor.errors import IncompatibleRun, ReactorError, RunNotFound, StoreUnavailable
 from asyncreactor.execution.context import Instrument
 from asyncreactor.execution.gates.keeper import Keeper
 from asyncreactor.execution.mailbox import Mailbox
@@ -26,7 +26,7 @@ from asyncreactor.values.masking import secrets_in
 if TYPE_CHECKING:
     from asyncreactor.execution.host import Host
 
-INTERRUPTIONS = (asyncio.CancelledError, KeyboardInterrupt, SystemExit, MemoryError, GeneratorExit)
+INTERRUPTIONS = (asyncio.CancelledError, KeyboardInterrupt, SystemExit, MemoryError)
 
 
 class Role(Enum):
@@ -185,6 +185,8 @@ class Execution:
         """Act on an exception that came out of an activity. None of them is a step's failure."""
         if isinstance(error, Cut) or self.lease.lost is not None:
             return
+        if isinstance(error, StoreUnavailable) and self.lease.patient:
+            return  # The abort is still worth writing.
         if isinstance(error, IncompatibleRun):
             self.refusal = self.refusal or error
             self.drain("incompatible")

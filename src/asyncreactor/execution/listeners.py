@@ -67,7 +67,8 @@ class _Outlet:
         try:
             return self.listener(event)
         except BaseException as error:
-            return self._complain(error)
+            self._complain(error)
+            return None
 
     def _complain(self, error: BaseException) -> None:
         log(logging.WARNING, "listener_failed", listener=repr(self.listener), exc_info=error)

@@ -22,7 +22,7 @@ class Observer:
         self._listeners = listeners
 
     def emit(
-        self, kind: type[e.Event], _from: "Activity[Any] | None" = None, **fields: Any
+        self, kind: type[e.Event], _from: "Activity[Any] | None" = None, /, **fields: Any
     ) -> None:
         x, listeners = self._x, self._listeners
         while _from is not None and _from.parent is not None:

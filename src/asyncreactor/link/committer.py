@@ -94,9 +94,9 @@ class Committer:
             idle, self._idle = self._idle, None
             resolve(idle)
         elif self._task is None:
-            self._start()
+            self.start()
 
-    def _start(self) -> None:
+    def start(self) -> None:
         self._task = background(self._serve(), f"committer ({self._lane})")
         self._task.add_done_callback(self._stopped)
 
@@ -104,7 +104,7 @@ class Committer:
         # A loop that shuts down cancels every task, and the aborts that follow must still land.
         self._task = self._idle = None
         if self._jobs and not self._closed:
-            self._start()
+            self.start()
 
     async def _serve(self) -> None:
         loop = asyncio.get_running_loop()
@@ -112,7 +112,9 @@ class Committer:
             if not self._jobs:
                 self._idle = loop.create_future()
                 await self._idle
-            batch, ops, size = [], [], 0
+            batch: list[Job] = []
+            ops: list[Op[Any]] = []
+            size = 0
             while self._jobs and len(ops) < _MOST_OPS and size < _MOST_BYTES:
                 job = self._jobs.popleft()
                 if (op := job.build()) is not None:

@@ -49,6 +49,8 @@ class Link:
             self.clock.observe(await self.store.open(), sent)
         except Unreachable as error:
             raise StoreUnavailable(f"cannot open the store: {error}") from None
+        for committer in (self.writer, self._reader, self._beater):
+            committer.start()
         self.heartbeat.start()
 
     async def close(self) -> None:

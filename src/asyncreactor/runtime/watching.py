@@ -37,7 +37,10 @@ async def until(host: Host, run_id: str, holds: Callable[[ops.RunInfo], bool]) -
             if not holds(found.info):
                 soon = link.clock.now() + min(link.ttl // 3, _LONGEST_WAIT)
                 at = min(soon, found.info.until + 1) if found.info.owner else soon
-                timer = link.clock.call_at(at, lambda: resolve(changed))  # noqa: B023
+                # Not on the store's clock, whose timers a sandbox skips to one by one.
+                timer = changed.get_loop().call_later(
+                    (at - link.clock.now()) / 1000, resolve, changed
+                )
                 await changed
             if host.closed:
                 raise InvalidState(f"the runtime was closed during the wait for run {run_id!r}")

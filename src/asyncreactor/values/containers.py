@@ -42,7 +42,8 @@ class Items(Shape):
         if not isinstance(value, _ITERABLE + self.classes):
             raise self.refuse(value)
         cls = type(value) if type(value) in self.classes else self.classes[0]
-        items = value if self.item is LOOSE else each(self.item.load, value)
+        given: Any = value
+        items = given if self.item is LOOSE else each(self.item.load, given)
         try:
             return items if type(items) is cls else cls(items)
         except TypeError:
@@ -63,7 +64,7 @@ class Items(Shape):
 class Row(Shape):
     """A tuple, or a list, with a type for each position."""
 
-    def __init__(self, items: Sequence[Shape], cls: type = tuple) -> None:
+    def __init__(self, items: Sequence[Shape], cls: Any = tuple) -> None:
         self.items = items
         self.cls = cls
         self.label = f"{cls.__name__}[{', '.join(item.label for item in items)}]"
@@ -100,7 +101,7 @@ class Row(Shape):
 
 
 class Pairs(Shape):
-    def __init__(self, cls: type, keys: Shape, values: Shape) -> None:
+    def __init__(self, cls: Any, keys: Shape, values: Shape) -> None:
         self.cls = cls
         self.keys = keys
         self.values = values
@@ -245,6 +246,8 @@ class Either(Shape):
     def _first(self, value: Any, how: str, *extra: int) -> tuple[Shape, Any]:
         errors = []
         claimed = [option for option in self.options if option.claims(value)]
+        if type(value) is dict:  # It is a dict as it stands, though it would convert to a class.
+            claimed.sort(key=lambda option: option.kind != "pairs")
         for option in (*claimed, *(o for o in self.options if o not in claimed)):
             try:
                 return option, getattr(option, how)(value, *extra)

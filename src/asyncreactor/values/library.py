@@ -4,7 +4,7 @@ import dataclasses
 import os
 import traceback
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
@@ -39,7 +39,7 @@ class ErrorInfo(msgspec.Struct, array_like=True, gc=False):
         return Fail(self.message, code=code, details=details)
 
 
-def describe(error: BaseException, secrets: Iterable[Any] = ()) -> ErrorInfo:
+def describe(error: BaseException, secrets: Sequence[Any] = ()) -> ErrorInfo:
     """Record an exception. This cannot fail, whatever the exception holds."""
 
     def clean(text: str) -> str:
@@ -55,7 +55,8 @@ def describe(error: BaseException, secrets: Iterable[Any] = ()) -> ErrorInfo:
         identity, type(error).__name__, clean(str(report)), clean("".join(report.format()))
     )
     if isinstance(error, Fail):
-        info.fail = wire.array([_plain(error.code), _plain(error.details)])
+        parts = [_plain(error.code), _plain(error.details)]
+        info.fail = wire.array([_without(secrets, part) for part in parts])
     return info
 
 
@@ -70,21 +71,44 @@ def _plain(value: Any) -> bytes:
             return wire.encode(ascii(value))
 
 
+def _without(secrets: Sequence[Any], stored: bytes) -> bytes:
+    def masked(value: Any) -> Any:
+        if type(value) is dict:
+            return {masked(key): masked(item) for key, item in value.items()}
+        if type(value) in (list, tuple, set, frozenset):
+            return type(value)(map(masked, value))
+        clean = scrub(str(value), secrets)
+        return value if clean == str(value) else clean
+
+    return _plain(masked(wire.decode_plain(stored))) if secrets else stored
+
+
 class ErrorBook:
     """The original exceptions behind recorded ones: all of a live run's, and the latest others."""
 
     def __init__(self) -> None:
         self._live: dict[str, BaseException] = {}
         self._recent: OrderedDict[str, BaseException] = OrderedDict()
+        #: How each of them was recorded, which may have masked secrets, by `id`.
+        self._records: dict[int, ErrorInfo] = {}
 
     def keep(self, info: ErrorInfo, error: BaseException) -> None:
         self._live[info.id] = error
+        self._records[id(error)] = info
+
+    def record_of(self, error: BaseException) -> ErrorInfo:
+        if (info := self._records.get(id(error))) is None:
+            self.keep(info := describe(error), error)
+            self.let_go(info.id)
+        return info
 
     def let_go(self, identity: str) -> None:
         if identity in self._live:
             self._recent[identity] = self._live.pop(identity)
             if len(self._recent) > _RECENT_ERRORS:
-                self._recent.popitem(last=False)
+                oldest, error = self._recent.popitem(last=False)
+                if (info := self._records.get(id(error))) is not None and info.id == oldest:
+                    del self._records[id(error)]
 
     def find(self, info: ErrorInfo) -> BaseException:
         original = self._live.get(info.id, self._recent.get(info.id))
@@ -174,10 +198,7 @@ class Error(Shape):
     label = "an exception"
 
     def dump(self, value: Any, room: int) -> Any:
-        info = describe(self.load(value))
-        SOURCE.get().errors.keep(info, value)
-        SOURCE.get().errors.let_go(info.id)
-        return wire.extend(wire.ERROR, info)
+        return wire.extend(wire.ERROR, SOURCE.get().errors.record_of(self.load(value)))
 
     def load(self, value: Any) -> Any:
         if not isinstance(value, BaseException):
@@ -189,8 +210,7 @@ class Error(Shape):
 
 
 OUTCOMES: dict[str, Any] = {
-    cls.__name__: cls
-    for cls in (*outcomes.Outcome.__args__, outcomes.RollbackFailure)  # type: ignore[attr-defined]
+    cls.__name__: cls for cls in (*outcomes.Outcome.__args__, outcomes.RollbackFailure)
 }
 OUTCOMES["Success"] = outcomes.Success
 

@@ -15,9 +15,26 @@ from asyncreactor.values.shape import LOOSE, Mismatch, Shape, too_deep
 
 
 def _descendants(cls: type) -> Iterator[type]:
-    for child in reversed(type.__subclasses__(cls)):
+    children: list[type] = type.__subclasses__(cls)
+    for child in reversed(children):
         yield child
         yield from _descendants(child)
+
+
+def _secrets(shape: Shape, value: Any) -> Iterator[Any]:
+    """The parts of a live or parsed value that its shape marks secret, at any depth."""
+    if shape.secret:
+        yield value
+    elif isinstance(shape, Object) and isinstance(value, shape.cls):
+        yield from _secrets(shape, shape.read(value))
+    elif parts := list(shape.parts()):
+        items = value.values() if isinstance(value, Mapping) else value
+        for part in parts:  # An alternative or a wrapper's inside, or the shape of items.
+            for inner in (value, *(items if isinstance(value, Mapping | list | tuple) else ())):
+                yield from _secrets(part, inner)
+    elif isinstance(value, Mapping) and shape is not LOOSE:
+        for key, item in value.items():
+            yield from _secrets(shape.member(key), item)
 
 
 class Object(Shape):
@@ -83,7 +100,7 @@ class Object(Shape):
         return next((cls for cls in _descendants(self.cls) if cls.__name__ == name), None)
 
     def _scrub(self, text: str, fields: Mapping[str, Any]) -> str:
-        return scrub(text, [v for n, v in fields.items() if self.member(n).secret])
+        return scrub(text, _secrets(self, fields))
 
     def claims(self, value: Any) -> bool:
         if type(value) is wire.Fields:
@@ -129,7 +146,9 @@ class Record(Object):
             return self._build(fields)
         # An `InitVar` is gone once it has been used, so `__init__` cannot run a second time.
         repeatable = all(name in self.fields for name in self._required)
-        value = self._build(fields) if repeatable else object.__new__(self.cls)
+        # `__post_init__` may change a collection in place, so it gets a copy.
+        lent = {n: v.copy() if type(v) in (list, dict, set) else v for n, v in fields.items()}
+        value = self._build(lent) if repeatable else object.__new__(self.cls)
         # Validators have had their say. One that also converts must not convert twice.
         is_struct = isinstance(value, msgspec.Struct)
         assign = msgspec.structs.force_setattr if is_struct else object.__setattr__
@@ -145,7 +164,9 @@ class Record(Object):
             value = dict(zip(self.fields, value, strict=False))
         if not isinstance(value, Mapping):
             raise self.refuse(value)
-        fields = {self._outside_names.get(key, key): item for key, item in value.items()}
+        fields: dict[Any, Any] = {
+            self._outside_names.get(key, key): item for key, item in value.items()
+        }
         if config := getattr(self.cls, "__struct_config__", None):
             if fields.pop(config.tag_field, config.tag) != config.tag:
                 raise Mismatch(f"expected {config.tag!r}", f".{config.tag_field}")
@@ -181,11 +202,11 @@ class Model(Object):
         return fields
 
     def restore(self, fields: dict[str, Any]) -> Any:
-        unset = fields.pop(self._UNSET, ())
+        unset: Any = fields.pop(self._UNSET, ())
         for name, info in self.cls.model_fields.items():
             if name not in fields and info.is_required():
                 raise Mismatch("this required field is missing", f".{name}")
-        return self.cls.model_construct(fields.keys() - unset, **fields)
+        return self.cls.model_construct(_fields_set=fields.keys() - set(unset), **fields)
 
     def parse(self, value: Any) -> Any:
         try:

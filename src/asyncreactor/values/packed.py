@@ -1,12 +1,20 @@
 """Values as they travel between nodes."""
 
+from collections import deque
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from asyncreactor.errors import IncompatibleRun
 from asyncreactor.values import wire
 from asyncreactor.values.containers import Items, Pairs, Row
+from asyncreactor.values.objects import field_names
 from asyncreactor.values.scalars import Scalar, Skippable
 from asyncreactor.values.shape import LOOSE, Mismatch, Shape, too_deep
+
+
+_SMALL = frozenset({int, float, bool, type(None)})
+_TEXTS = (str, bytes, bytearray)
+_COLLECTIONS: Any = (list, tuple, set, frozenset, dict, deque)
 
 
 class Value(Protocol):
@@ -54,6 +62,8 @@ class Live:
 def pack(shape: Shape, value: Any, limits: wire.Limits) -> bytes:
     """Check `value` against `shape` and the limits, and return its stored form."""
     try:
+        if type(value) not in _SMALL and (least := _weigh(value, {}, limits.depth)) > limits.size:
+            raise _too_large(f"at least {least:,}", limits)
         raw = wire.encode(shape.dump(value, limits.depth))
     except UnicodeError:
         raise Mismatch("holds text that is not valid Unicode") from None
@@ -65,10 +75,42 @@ def pack(shape: Shape, value: Any, limits: wire.Limits) -> bytes:
 
 def check_size(raw: bytes, limits: wire.Limits) -> None:
     if len(raw) > limits.size:
-        raise Mismatch(
-            f"too large to store: {len(raw):,} bytes, and the limit is {limits.size:,} "
-            "(see Runtime(max_value_size=)). Store it elsewhere and pass a reference"
-        )
+        raise _too_large(f"{len(raw):,}", limits)
+
+
+def _too_large(size: str, limits: wire.Limits) -> Mismatch:
+    return Mismatch(
+        f"too large to store: {size} bytes, and the limit is {limits.size:,} "
+        "(see Runtime(max_value_size=)). Store it elsewhere and pass a reference"
+    )
+
+
+def _weigh(value: Any, known: dict[int, int], room: int) -> int:
+    """The least stored size. A value that holds one part many times is small only in memory."""
+    kind = type(value)
+    if kind is dict:
+        parts = [*value, *value.values()]
+    elif kind in _TEXTS:
+        return len(value)
+    elif isinstance(value, _COLLECTIONS):
+        parts = [*value, *value.values()] if isinstance(value, dict) else value
+    else:
+        parts = [getattr(value, name, None) for name in _fields(kind)]
+    size = len(parts)
+    for part in parts if room > 0 else ():
+        if type(part) is str:
+            size += len(part)
+        elif type(part) not in _SMALL:
+            if id(part) not in known:
+                known[id(part)] = _weigh(part, known, room - 1)
+            size += known[id(part)]
+    return size
+
+
+def _fields(kind: type) -> Iterable[str]:
+    if kind in wire.SCALARS:
+        return ()
+    return field_names(kind) or getattr(kind, "model_fields", ())
 
 
 def unpack(shape: Shape, raw: bytes) -> Any:

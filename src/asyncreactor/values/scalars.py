@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from asyncreactor.values import wire
-from asyncreactor.values.shape import LOOSE, Mismatch, Shape
+from asyncreactor.values.masking import scrub
+from asyncreactor.values.shape import LOOSE, Mismatch, Shape, too_deep
 
 
 class Scalar(Shape):
@@ -166,13 +167,28 @@ class Hidden(_Wrapper):
         self.secret = True
 
     def dump(self, value: Any, room: int) -> Any:
-        return wire.extend(wire.SECRET, self.inner.dump(value, room))
+        try:
+            return wire.extend(wire.SECRET, self.inner.dump(value, room))
+        except Mismatch as error:
+            raise _masked(error, value) from None
 
     def load(self, value: Any) -> Any:
-        return self.inner.load(value)
+        try:
+            return self.inner.load(value)
+        except Mismatch as error:
+            raise _masked(error, value) from None
 
     def member(self, key: object) -> Shape:
         return Hidden(self.inner.member(key))
+
+
+def _masked(error: Mismatch, secret: Any) -> Mismatch:
+    """A validator may have quoted the secret, and the place may name one of its keys."""
+    place = re.sub(r"\[(?!\d{1,2}\]).*", f"[{wire.MASK}]", error.place, flags=re.DOTALL)
+    try:
+        return Mismatch(scrub(error.problem, [secret]), place)
+    except RecursionError:
+        return too_deep()
 
 
 class Skippable(_Wrapper):

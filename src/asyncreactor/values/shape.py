@@ -78,7 +78,7 @@ def each(convert: Callable[..., Any], items: Iterable[Any], *extra: int) -> list
     return done
 
 
-COLLECTIONS = {tuple: wire.TUPLE, set: wire.SET, frozenset: wire.FROZENSET}
+COLLECTIONS: dict[type, int] = {tuple: wire.TUPLE, set: wire.SET, frozenset: wire.FROZENSET}
 
 
 def dump_items(items: Shape, value: Any, room: int) -> Any:

@@ -53,10 +53,10 @@ class Map(Activity[MapNode], kind="map"):
         if self._shared is None:
             self._shared = {f"${name}": value for name, value in self.bind().items()}
         env, raw = self._shared.copy(), page.items[index - page.indexes.start]
-        lost = raw is None
-        env[f"${node.parameter}"] = (
-            Lost(self.shelf.lost_item(index)) if lost else self._item(node.item_shape, raw, path)  # type: ignore[arg-type]
-        )
+        if raw is None:
+            env[f"${node.parameter}"] = Lost(self.shelf.lost_item(index))
+        else:
+            env[f"${node.parameter}"] = self._item(node.item_shape, raw, path)
         child = self.inner(node.element, path, env, page.log)
         child.index = index
         if not node.atomic:

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from typing import Any
 
 from asyncreactor.definition.expressions import Env
@@ -34,13 +34,15 @@ class _Input:
 
 
 class Scope(Activity[ComposeNode], kind="reactor"):
-    __slots__ = ("_lacks", "_pool", "_ready", "_remaining", "_values", "output")
+    __slots__ = ("_indexing", "_lacks", "_pool", "_ready", "_remaining", "_values", "output")
 
     def __init__(
         self, x: Execution, parent: Child | None, node: ComposeNode, path: str, env: Env, log: Log
     ) -> None:
         super().__init__(x, parent, node, path, env, log)
         self._pool: Pool | None = None
+        #: Nothing starts while a correlation id is indexed: a step may send it out at once.
+        self._indexing: Child | None = None
         #: What its nodes can read: inputs by `$name`, and results by name once one needs them.
         self._values: dict[str, Value] = {}
         #: The run's own output is stored with its outcome, and not here too.
@@ -140,9 +142,13 @@ class Scope(Activity[ComposeNode], kind="reactor"):
         return None
 
     def next(self, crowded: bool) -> Child | None:
-        if not self._ready or self.domain.stopped:
+        if not self._ready or self._indexing is not None or self.domain.stopped:
             return None
-        nodes = self.node.plan.nodes
+        nodes, correlates = self.node.plan.nodes, self.node.plan.correlates
+        if correlates and (due := correlates.intersection(self._ready)):
+            self._ready = sorted(set(self._ready) - {min(due)})
+            self._indexing = self.child(nodes[min(due)])
+            return self._indexing
         if not crowded:
             return self.child(nodes[heapq.heappop(self._ready)])
         for position in sorted(self._ready):
@@ -152,7 +158,16 @@ class Scope(Activity[ComposeNode], kind="reactor"):
                 return child
         return None
 
-    async def advance(self, child: Child) -> Verdict:
+    def advance(self, child: Child) -> Awaitable[Verdict]:
+        return self._index(child) if child is self._indexing else self._advance(child)
+
+    async def _index(self, child: Child) -> Verdict:
+        try:
+            return await self._advance(child)
+        finally:
+            self._indexing = None
+
+    async def _advance(self, child: Child) -> Verdict:
         node, values = child.node, self._values
         if child.state.done:
             return DONE
@@ -208,6 +223,8 @@ class Scope(Activity[ComposeNode], kind="reactor"):
     def woke(self, child: Child) -> None:
         if self._pool is not None:
             self._pool.woke(child)
+        else:  # A helper works on a map within it, and on nothing else.
+            self.wake()
 
     def paused(self) -> Iterator[str]:
         return iter(()) if self._pool is None else self._pool.paused()

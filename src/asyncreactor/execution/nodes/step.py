@@ -1,6 +1,7 @@
 """A step: its attempts, and its compensate or undo."""
 
 import asyncio
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -77,6 +78,8 @@ class Step(Activity[StepNode], kind="step"):
             else:
                 async with asyncio.timeout(node.timeout) as limit:
                     result = await bodies.invoke(self, "step", attempt, arguments, call)
+            if body.is_stream and type(result) is list:  # An instrument stood in for the body.
+                result = await self._store_items(_one_by_one(result))
         except Skip as skip:
             result, skipped = skip.value, True
         except BaseException as error:
@@ -135,11 +138,14 @@ class Step(Activity[StepNode], kind="step"):
         x.progressed()
 
     async def _stream(self, arguments: dict[str, Any]) -> Results[Any]:
+        return await self._store_items(self.node.code.body.call(arguments))
+
+    async def _store_items(self, source: AsyncGenerator[Any, None]) -> Results[Any]:
         """Store a generator's items. Each attempt writes from the first page again."""
         x, shape = self.x, self.node.code.shape.member(...)
         page: list[bytes] = []
         count = 0
-        async with aclosing(self.node.code.body.call(arguments)) as items:
+        async with aclosing(source) as items:
             async for item in items:
                 try:
                     page.append(pack(shape, item, x.host.limits))
@@ -198,6 +204,11 @@ class Step(Activity[StepNode], kind="step"):
             what = "was cut off" if state.running else "was waiting to run again"
             return self.describe(RecordedError("Interrupted", f"`{self.path}` {what}"))
         return state.error
+
+
+async def _one_by_one(items: list[Any]) -> AsyncGenerator[Any, None]:
+    for item in items:
+        yield item
 
 
 class _BadItem(Exception):

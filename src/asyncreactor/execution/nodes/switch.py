@@ -59,7 +59,7 @@ class Switch(Activity[SwitchNode], kind="switch"):
 
     async def value(self) -> Value | None:
         branch = self._chosen({})
-        return await (super() if branch is None else branch).value()
+        return await (super().value() if branch is None else branch.value())
 
     async def find(self, path: str) -> Child:
         branch = self._chosen()
