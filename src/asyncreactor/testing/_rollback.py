@@ -1,0 +1,216 @@
+"""Breaks a saga at each of its steps, to see whether its hooks put everything back."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from asyncreactor import Reactor, Run
+from asyncreactor.definition.nodes import StepNode
+from asyncreactor.errors import Fail, InvalidState
+from asyncreactor.journal.logs import pattern
+from asyncreactor.outcomes import Aborted, Cancelled, Failure, Outcome, Paused
+from asyncreactor.testing._calls import Call, matches
+from asyncreactor.testing._report import BrokenRollback, Fault, RollbackReport, Trial, explain
+from asyncreactor.testing._sandbox import Sandbox
+
+_RUN_ID = "check-rollback"
+
+
+async def check_rollback(
+    reactor: Reactor[..., Any],
+    inputs: Mapping[str, Any],
+    *,
+    invariant: Callable[..., object],
+    setup: Callable[..., object] | None = None,
+    payloads: Mapping[str, Any] | None = None,
+    abort: bool = True,
+) -> RollbackReport:
+    """Fail, and then abort, `reactor` at each step in turn, and check each rollback.
+
+    `setup` is called before each run, with its `Sandbox` if it takes an argument, and returns the
+    run's `state`. `invariant` is called with that state if it takes an argument, and returns false
+    or fails an assertion if something is left in place. `payloads` answers interrupts, by path.
+
+    Raises `BrokenRollback` if the invariant breaks or a hook raises.
+    """
+    subject = _Subject(reactor, inputs, invariant, setup, payloads or {})
+    rehearsal = _Experiment(subject, "undo", "")
+    trials: list[Trial] = []
+    cut_short = False
+
+    def experiments() -> Iterator[_Experiment]:
+        yield rehearsal
+        for fault in ("fail", "abort") if abort else ("fail",):
+            yield from (_Experiment(subject, fault, path) for path in _sample(rehearsal.begun))
+        yield from (_Experiment(subject, "undo", path) for path in _sample(rehearsal.pauses))
+
+    for experiment in experiments():
+        try:
+            if trial := await experiment.conduct():
+                trials.append(trial)
+        except _Spoiled as spoiled:
+            if not (cut_short := any(trial.problem for trial in trials)):
+                raise ValueError(
+                    f"{reactor.name}: before the run has started, {spoiled}. Pass a setup= that "
+                    "makes the starting state, and an invariant that holds when no run has had "
+                    "any effect."
+                ) from None
+            break
+    tried = {pattern(trial.path) for trial in trials}
+    unchecked = tuple(path for path in subject.steps if path not in tried)
+    report = RollbackReport(trials=tuple(trials), unchecked=unchecked)
+    if report.broken:
+        raise BrokenRollback(explain(reactor.name, report, cut_short=cut_short), report)
+    return report
+
+
+def _sample(paths: Iterable[str]) -> list[str]:
+    """Each path once, but of a map's elements only the first, a middle one and the last."""
+    alike: dict[str, list[str]] = {}
+    for path in dict.fromkeys(paths):
+        alike.setdefault(pattern(path), []).append(path)
+    picks = (group[at] for group in alike.values() for at in (0, len(group) // 2, -1))
+    return list(dict.fromkeys(picks))
+
+
+async def _call(fn: Callable[..., object], optional: object) -> Any:
+    try:
+        inspect.signature(fn).bind()
+    except TypeError:
+        arguments = [optional]
+    else:
+        arguments = []
+    result = fn(*arguments)
+    return await result if inspect.isawaitable(result) else result
+
+
+class _Spoiled(Exception):
+    """The invariant does not hold to begin with."""
+
+
+@dataclass
+class _Subject:
+    reactor: Reactor[..., Any]
+    inputs: Mapping[str, Any]
+    invariant: Callable[..., object]
+    setup: Callable[..., object] | None
+    payloads: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        nodes = self.reactor._plan.walk()
+        self.steps = {path: node.code for path, node in nodes if isinstance(node, StepNode)}
+
+    def payload(self, path: str) -> Any:
+        for wanted in (path, *self.payloads):
+            if wanted in self.payloads and matches(wanted, path):
+                return self.payloads[wanted]
+        raise ValueError(
+            f"{self.reactor.name} pauses at `{path}`. Pass payloads={{{pattern(path)!r}: ...}}."
+        )
+
+    async def violation(self, state: object) -> str | None:
+        try:
+            verdict = await _call(self.invariant, state)
+        except AssertionError as error:
+            return f"the invariant fails ({error})" if str(error) else "the invariant fails"
+        return None if verdict is None or verdict else "the invariant is false"
+
+
+class _Experiment:
+    def __init__(self, subject: _Subject, fault: Fault, path: str) -> None:
+        self._subject = subject
+        self._fault = fault
+        self._path = path
+        self._struck = not path
+        self._sandbox = Sandbox()
+        self._sandbox._recorder.intercept = self._intercept
+        #: The steps that began, those whose body returned, and the interrupts that were reached.
+        self.begun: list[str] = []
+        self._returned: list[str] = []
+        self.pauses: list[str] = []
+
+    async def _intercept(self, call: Call, work: Callable[[], Awaitable[Any]]) -> Any:
+        if call.kind != "step" or call.run_id != _RUN_ID:
+            return await work()
+        self.begun.append(call.path)
+        target = call.path == self._path and not self._struck
+        if target and self._fault == "fail":
+            self._struck = True
+            raise Fail("check_rollback failed this step")
+        result = await work()
+        self._returned.append(call.path)
+        if target:  # The worst moment: the effect is there, and its result is not stored.
+            self._struck = True
+            raise asyncio.CancelledError("check_rollback aborted the run")
+        return result
+
+    async def conduct(self) -> Trial | None:
+        """`None` if the run did not meet its fault, or cannot be rolled back from there."""
+        subject = self._subject
+        async with self._sandbox as sandbox:
+            if subject.setup is not None:
+                sandbox.state = await _call(subject.setup, sandbox)
+            if violation := await subject.violation(sandbox.state):
+                raise _Spoiled(violation)
+            run = await subject.reactor.using(id=_RUN_ID, runtime=sandbox).start(**subject.inputs)
+            outcome = await self._forward(run)
+            if not self._path and isinstance(outcome, Failure | Aborted):
+                cause = outcome.error if isinstance(outcome, Failure) else outcome.cause
+                raise ValueError(
+                    f"{subject.reactor.name} must succeed with these inputs when nothing is "
+                    f"broken, but it was {outcome.status}: {cause!r}"
+                ) from cause
+            if not isinstance(outcome, Failure):
+                try:
+                    await sandbox.fast_forward(run.undo())
+                except InvalidState:  # It is past its pivot.
+                    return None
+                outcome = await sandbox.fast_forward(run.result())
+            if not self._struck:
+                return None
+            return Trial(
+                fault=self._fault,
+                path=self._path,
+                outcome=outcome,
+                calls=sandbox.calls,
+                problem=await self._judge(outcome),
+            )
+
+    async def _forward(self, run: Run[Any]) -> Outcome[Any]:
+        while isinstance(outcome := await self._sandbox.fast_forward(run.result()), Paused):
+            self.pauses += outcome.waiting
+            if self._path in outcome.waiting:
+                self._struck = True
+                break
+            path = outcome.waiting[0]
+            # The abort of a step that follows would cancel this task, if it resumed the run itself.
+            resuming = asyncio.ensure_future(run.resume(path, self._subject.payload(path)))
+            try:
+                await self._sandbox.fast_forward(asyncio.wait([resuming]))
+            finally:
+                resuming.cancel()
+            if not resuming.cancelled():
+                resuming.result()
+        return outcome
+
+    async def _judge(self, outcome: Outcome[Any]) -> str | None:
+        left = outcome.rollback_failures if isinstance(outcome, Failure | Cancelled) else ()
+        problems = [
+            f"the {failure.kind} of `{failure.path}` failed with {failure.error!r}"
+            for failure in left
+            if failure.reason != "outcome_unknown"
+        ]
+        if violation := await self._subject.violation(self._sandbox.state):
+            problems += [violation, *self._suspects()]
+        return "; ".join(problems) or None
+
+    def _suspects(self) -> list[str]:
+        """The steps that did their work, and have no hook that could have taken it back."""
+        found = []
+        for path in self._returned:
+            hook = "compensate" if (self._fault, self._path) == ("abort", path) else "undo"
+            if getattr(self._subject.steps[pattern(path)], hook) is None:
+                found.append(f"`{pattern(path)}` has no {hook}")
+        return list(dict.fromkeys(found))

@@ -1,0 +1,64 @@
+"""Copies a store to text and back, without the library, so a fixture means the same for ever."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import redis
+
+from tests.support.shared_redis import namespace_keys
+
+FIXTURES = Path(__file__).with_name("format_1")
+#: The namespace in the fixtures.
+NAMESPACE = "fixture"
+
+
+def sqlite_file(url):
+    return closing(sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None))
+
+
+def dump_sqlite(url):
+    with sqlite_file(url) as db:
+        names = ("application_id", "user_version")
+        pragmas = [f"PRAGMA {n} = {db.execute(f'PRAGMA {n}').fetchone()[0]};" for n in names]
+        return "\n".join([*pragmas, *db.iterdump(), ""])
+
+
+def dump_redis(url):
+    """One key to a line. Bytes are written as Latin-1."""
+    lines = []
+    with redis.Redis.from_url(url, decode_responses=True, encoding="latin-1") as client:
+        readers = {
+            "string": client.get,
+            "hash": client.hgetall,
+            "set": lambda key: sorted(client.smembers(key)),
+            "zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True)),
+        }
+        for raw in sorted(namespace_keys(url, NAMESPACE)):
+            key, kind = raw.decode("latin-1"), client.type(raw)
+            entry = [key.removeprefix(NAMESPACE), kind, client.pexpiretime(key), readers[kind](key)]
+            lines.append(json.dumps(entry, sort_keys=True) + "\n")
+    return "".join(lines)
+
+
+def restore(url, namespace):
+    """Load the fixture for this store, and return the namespace that it is in."""
+    if url.startswith("sqlite"):
+        with sqlite_file(url) as db:
+            db.executescript((FIXTURES / "sqlite.sql").read_text(encoding="utf-8"))
+        return NAMESPACE
+    with redis.Redis.from_url(url, encoding="latin-1") as client, client.pipeline() as pipe:
+        writers = {
+            "string": pipe.set,
+            "hash": lambda key, value: pipe.hset(key, mapping=value),
+            "set": lambda key, value: pipe.sadd(key, *value),
+            "zset": pipe.zadd,
+        }
+        for line in (FIXTURES / "redis.jsonl").read_text(encoding="utf-8").splitlines():
+            suffix, kind, expires, value = json.loads(line)
+            writers[kind](namespace + suffix, value)
+            if expires > 0:
+                pipe.pexpireat(namespace + suffix, expires)
+        pipe.execute()
+    return namespace

@@ -1,0 +1,161 @@
+"""Makes the files in format_1/: `python -m tests.compatibility.make_fixtures`.
+
+They stand for what users have stored. Once a release has shipped, a failing test of them is a
+broken promise, and making them again would only hide it.
+
+The stores' clocks are set back to 2020 and retention is a century. So on any later day, every
+lease and timer in them has lapsed and no run has expired.
+"""
+
+import asyncio
+import hashlib
+import json
+import logging
+import tempfile
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from unittest import mock
+
+from asyncreactor import Fail, Halt, InvalidPayload, Runtime, Skip, Worker
+from asyncreactor.stores.redis import script
+from tests.compatibility import dumps
+from tests.compatibility import sagas as s
+from tests.support.ledger import Hold
+from tests.support.servers import RedisServer
+from tests.support.waiting import eventually
+
+BACK = int(time.time() - datetime(2020, 1, 1, tzinfo=UTC).timestamp())
+ITEMS = [10, 20, 30, 40, 50]
+
+
+class Stage:
+    def __init__(self, runtime, world):
+        self.runtime, self.world, self.blocked = runtime, world, []
+
+    def script(self, run_id, actions):
+        self.world.script |= {(run_id, call): action for call, action in actions.items()}
+
+    async def run(self, run_id, saga, *inputs, actions=None):
+        self.script(run_id, actions or {})
+        await saga.using(id=run_id).run(*inputs)
+        return self.runtime.get(run_id)
+
+    async def block(self, run_id, saga, *inputs, at, actions=None):
+        """Leave the run inside the call `at`. In a copy of the store, its owner has crashed."""
+        hold = Hold()
+        self.script(run_id, {at: hold, **(actions or {})})
+        self.blocked.append(asyncio.create_task(saga.using(id=run_id).run(*inputs)))
+        await hold.reached()
+
+    async def abort(self, run_id, *arguments, **options):
+        await self.block(run_id, *arguments, **options)
+        task = self.blocked.pop()
+        task.cancel()
+        await asyncio.wait([task])
+        await self.released(run_id)
+
+    async def released(self, run_id):
+        async def is_free():
+            return not (await self.runtime.get(run_id).inspect()).summary.live
+
+        await eventually(is_free)
+
+    async def park(self, run_id, saga, *inputs, actions=None):
+        self.script(run_id, actions or {})
+        await saga.using(id=run_id).start(*inputs)
+        await self.runtime.advance(run_id)
+
+
+async def populate(stage):
+    declined = Fail("declined", code="card", details={"tries": (1, 2)})
+
+    await stage.park("spawn-reported", s.parent, 0)
+    async with Worker(stage.runtime):
+        await stage.runtime.get("spawn-reported").result()
+    await stage.run("completed", s.line, 0, actions={"run b": Skip(2)})
+    await stage.run("kinds", s.kinds, s.CARD, s.LOOSE, actions={"run b[1]": declined})
+    await stage.run("period", s.once, 0)
+    await stage.run("failed", s.line, 0, actions={"run c": declined, "undo a": OSError("down")})
+    dismissed = await stage.run(
+        "dismissed", s.line, 0, actions={"run b": OSError("down"), "undo a": OSError()}
+    )
+    await dismissed.dismiss()
+    await stage.run("spawn-withdrawn", s.regret, 0, actions={"run a": declined})
+    await stage.run("halted", s.line, 0, actions={"run b": Halt("enough")})
+    await (await stage.run("undone", s.fan, ITEMS)).undo()
+    await (await stage.run("cancelled", s.ask, 0)).cancel()
+
+    paused = await stage.run("paused", s.approval, 1)
+    await paused.resume("second", 20)
+    await stage.runtime.advance("paused")
+    with suppress(InvalidPayload):
+        await paused.resume("first", "not a number")
+    resumed = await stage.run("resumed", s.approval, 2)
+    await resumed.resume("first", 10)
+    await resumed.resume("second", 20)
+    await stage.run("paused-too-long", s.deadline, 0)
+    await (await stage.run("paused-in-map", s.poll, [0, 1])).resume("ask[0].reply", 10)
+
+    await stage.abort("aborted", s.fan, ITEMS, at="run each[3]")
+    await stage.abort("aborted-rollback", s.line, 0, at="compensate c", actions={"run c": declined})
+    await stage.run("past-pivot", s.final, 0, actions={"run c": declined})
+
+    await s.line.using(id="pending").start(0)
+    await s.line.using(id="delayed", delay=3600).start(0)
+    await stage.run("handed-off", s.handed, 0)
+    await s.handed.using(id="in-line").start(10)
+    await stage.park("retrying", s.timed, 0, actions={"run flaky": OSError("down")})
+    await stage.park("spawning", s.parent, 0)
+
+    await stage.block("crashed", s.guarded, -1, at="run gated")
+    await stage.park("at-a-gate", s.guarded, 1)
+    await stage.block("crashed-in-map", s.spread, ITEMS, at="run each[3]")
+    await stage.block(
+        "crashed-rollback", s.fan, ITEMS, at="undo each[1]", actions={"run each[3]": declined}
+    )
+    await stage.block("cancel-requested", s.line, 0, at="run b")
+    await stage.runtime.get("cancel-requested").cancel()
+
+
+async def capture(url, dump):
+    world = s.World()
+    century = timedelta(days=36_500)
+    runtime = Runtime(url, namespace=dumps.NAMESPACE, retention=century, state=world)
+    if url.startswith("sqlite"):
+        runtime._store.clock = lambda: time.time() - BACK
+    async with runtime:
+        await runtime.gates()  # Any operation tells the runtime what the script's clock says.
+        stage = Stage(runtime, world)
+        await populate(stage)
+        text = dump(url)
+        for task in stage.blocked:
+            task.cancel()
+        await asyncio.wait(stage.blocked)
+    return text, world.calls
+
+
+def main():
+    logging.disable()  # The aborts and rollback failures are meant.
+    source = script.SOURCE.replace(b"local now = clock[1]", b"local now = (clock[1] - %d)" % BACK)
+    assert source != script.SOURCE
+    digest = hashlib.sha1(source).hexdigest().encode()
+    dumps.FIXTURES.mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RedisServer(folder) as server,
+        mock.patch.multiple(script, SOURCE=source, DIGEST=digest),
+    ):
+        for name, url, dump in (
+            ("sqlite.sql", f"sqlite:///{folder}/runs.db", dumps.dump_sqlite),
+            ("redis.jsonl", server.url, dumps.dump_redis),
+        ):
+            text, calls = asyncio.run(capture(url, dump))
+            path = dumps.FIXTURES / name
+            path.write_text(text, encoding="utf-8")
+            lines = "".join(json.dumps(call) + "\n" for call in calls)
+            path.with_name(f"{path.stem}-calls.jsonl").write_text(lines, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
