@@ -1,8 +1,9 @@
 import pytest
 
+from tests.stores.certificate import Certificate
 from tests.stores.driver import driving
 from tests.support.footprint import footprint
-from tests.support.servers import Certificate, Cluster
+from tests.support.servers import Cluster
 
 
 @pytest.fixture(scope="session")

@@ -102,8 +102,10 @@ async def test_a_correlation_id_finds_its_run_on_another_shard(cluster, namespac
 
 
 async def finish_across(url, ledger, begin, end=lambda: None):
-    """Hold twelve runs in their second step, half in callers and half in a worker, and let them
-    go between the `begin` and `end` of some trouble. No step may run twice, and new work must flow afterwards."""
+    """Twelve runs, half in callers and half in a worker, end a step in the middle of some trouble.
+
+    No step may run twice, and new work must flow afterwards.
+    """
     hold = Hold()
     saga = chain(*ledger.steps("a b c", b=hold))
     async with Runtime(url, lease_ttl=60, reactors=[saga]) as runtime, Worker(runtime):

@@ -42,37 +42,6 @@ def free_port():
     raise RuntimeError("found no free port on loopback")
 
 
-class Certificate:
-    """A self-signed certificate for loopback, which servers and their clients all present."""
-
-    def __init__(self, directory):
-        self.file, self.key = Path(directory, "loopback.crt"), Path(directory, "loopback.key")
-        request = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
-            f" -subj /CN=loopback -addext subjectAltName=IP:{HOST}"
-        )
-        command = [*request.split(), "-out", self.file, "-keyout", self.key]
-        subprocess.run(command, check=True, capture_output=True)
-
-    @property
-    def client_options(self):
-        return {"ssl_ca_certs": self.file, "ssl_certfile": self.file, "ssl_keyfile": self.key}
-
-    def directives(self, port):
-        files = {
-            "tls_cert_file": self.file,
-            "tls_ca_cert_file": self.file,
-            "tls_key_file": self.key,
-        }
-        quoted = {name: f'"{path}"' for name, path in files.items()}
-        return {
-            "port": 0,
-            "tls_port": port,
-            "tls_replication": "yes",
-            "tls_cluster": "yes",
-        } | quoted
-
-
 def _url(servers, kind="", *, like, path="", **query):
     """Names `servers`, with the password and the TLS settings of the server `like`."""
     scheme = "rediss" if like.tls else "redis"
@@ -85,7 +54,7 @@ def _url(servers, kind="", *, like, path="", **query):
 class RedisServer:
     """One server process. Options are redis.conf directives, with `_` for `-`.
 
-    With a `Certificate` as `tls`, it speaks nothing but TLS.
+    With the `certificate` fixture as `tls`, it speaks nothing but TLS.
     """
 
     def __init__(self, directory, *, arguments=(), lines=(), tls=None, **options):
