@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
-from contextvars import Context
+from contextvars import copy_context
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -80,8 +80,6 @@ class Domain:
 
 class Execution:
     plan: Plan
-    #: What each step's context is copied from.
-    context: Context
 
     def __init__(
         self,
@@ -93,6 +91,8 @@ class Execution:
         queue: str,
     ) -> None:
         self.host = host
+        #: What the context of each step and task is copied from.
+        self.context = copy_context()
         self.supervisor = supervisor
         self.role = role
         self.lease = lease
@@ -172,7 +172,10 @@ class Execution:
             except BaseException as error:
                 self.trouble(error)
 
-        task = asyncio.get_running_loop().create_task(guarded(), name=f"asyncreactor {name}")
+        # A hint or a timer may be what starts it, and their context is not this run's.
+        task = asyncio.get_running_loop().create_task(
+            guarded(), name=f"asyncreactor {name}", context=self.context.copy()
+        )
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
         return task
