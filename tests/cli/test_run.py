@@ -96,14 +96,17 @@ def test_a_long_number_keeps_its_digits(local):
         (b'{\r\n "card": "hunter2"\r\n "total": 1}', "data.json, line 3, column 2"),
         ('{\n"card": hunter2}'.encode("utf-16"), "data.json, line 2, column 9"),
         ('{\n\n"card": "hunter2é"}'.encode("cp1252"), "data.json, line 3: not valid UTF-8"),
-        (b"", "data.json, line 1, column 1"),
+        (b"", "it is empty"),
+        (b"{\n// hunter2\n}", "line 2, column 1: not valid JSON (JSON has no comments)"),
+        (b'{"card": "hunter2",\n}', "comma"),
+        (b'{"total": 1e99999999999999999999}', "out of range"),
         (b'{"card": "hunter2", "card": "x"}', "'card' appears twice"),
         (b"[" * 100_000, "nested too deeply"),
         (b'["hunter2"]', '{"items": ..., "total": ..., "card": ...}'),
         (b'{"items": ["a", 2], "total": 1, "card": "hunter2"}', "items[1]"),
         (b'{"items": [], "total": 1, "crad": "hunter2"}', "crad"),
     ],
-    ids=["comma", "utf-16", "cp1252", "empty", "twice", "deep", "list", "type", "name"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_names_the_place_and_stores_nothing(local, content, complaint):
     done = local.bare("run", "app:checkout", local.file(content))

@@ -28,13 +28,19 @@ app = App(
     help="Durable sagas for asyncio.",
     default_parameter=Parameter(negative=()),
 )
-for _command in (run, worker, demo):
-    app.command(_command, group=_RUN)
+app.command(run, group=_RUN)
+app.command(worker, group=_RUN)
+app.command(demo, group=_RUN)
 app.command(list_runs, name="list", group=_SEE)
-for _command in (show, graph, dashboard, doctor):
-    app.command(_command, group=_SEE)
-for _command in (actions.undo, actions.cancel, actions.recover, actions.dismiss, actions.resume):
-    app.command(_command, group=_FIX)
+app.command(show, group=_SEE)
+app.command(graph, group=_SEE)
+app.command(dashboard, group=_SEE)
+app.command(doctor, group=_SEE)
+app.command(actions.undo, group=_FIX)
+app.command(actions.cancel, group=_FIX)
+app.command(actions.recover, group=_FIX)
+app.command(actions.dismiss, group=_FIX)
+app.command(actions.resume, group=_FIX)
 _gates = app.command(App(name="gates", default_command=gates.view, group=_FIX))
 _gates.command(gates.skip)
 _gates.command(gates.reset)

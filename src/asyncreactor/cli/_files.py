@@ -30,7 +30,7 @@ def read_json(file: str) -> Any:
         raise CommandError(f"cannot read {name}: {error.strerror}") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise CommandError(f"{name}, {place}: not valid JSON ({error.msg})") from None
+        raise CommandError(f"{name}, {place}: not valid JSON ({_cause(error)})") from None
     except UnicodeDecodeError as error:
         row = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise CommandError(
@@ -38,8 +38,21 @@ def read_json(file: str) -> Any:
         ) from None
     except RecursionError:
         raise CommandError(f"{name}: the JSON is nested too deeply") from None
+    except ArithmeticError:
+        raise CommandError(f"{name}: a number's exponent is out of range") from None
     except ValueError as error:
         raise CommandError(f"{name}: {error}") from None
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not error.doc.strip():
+        return "it is empty"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return "a comma comes before this bracket"
+    return error.msg
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """`asyncreactor undo`, `cancel`, `recover`, `dismiss` and `resume`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -73,7 +73,7 @@ async def resume(
 async def _act(
     where: Where,
     run_id: str,
-    action: Callable[[Run], Awaitable[object]],
+    action: Callable[[Run[Any]], Awaitable[object]],
     wanted: tuple[Status, ...],
     wait: bool,
     as_json: bool,

@@ -30,7 +30,7 @@ def graph(reactor: str, /, *, rollback: bool = False, as_json: Json = False) -> 
         say_json({"reactor": definition.name, "mermaid": definition.mermaid(), "rollback": entries})
     elif rollback:
         for entry in definition.rollback_plan().values():
-            rows = columns(_rows(entry), "  ") or ["  there is nothing to take back"]
+            rows = columns(_rows(entry), "  ") or [line("  there is nothing to take back")]
             say(line(f"If {entry.path} fails{_SCOPES[entry.scope]}", "bold"), *rows)
     else:
         say(plain(definition.mermaid().rstrip()))
