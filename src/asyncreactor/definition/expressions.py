@@ -143,6 +143,7 @@ class Binding:
     def __init__(self, expr: Expr, wanted: Callable[[], Shape]) -> None:
         self.expr = expr
         self._wanted = wanted
+        self._fits: Shape | None = None
         #: The key in the scope, if the expression is a whole input or result.
         self.link = expr.key if isinstance(expr, Read) else None
         self.reads = [part.key for part in expr.walk() if isinstance(part, Read)]
@@ -159,6 +160,17 @@ class Binding:
         if self.wanted.exact() or given is LOOSE:
             return self.wanted
         return Hidden(given) if self.wanted.secret else given
+
+    def checked(self, value: Value) -> Any:
+        """A fresh copy of a value, converted to what the parameter wants unless it is that."""
+        copy, shape = value.get(), value.shape
+        if shape is not self._fits or copy is None:
+            wanted = self.wanted
+            same = shape.hint is not Any and shape.hint == wanted.hint
+            if copy is None or not (same or wanted is LOOSE):
+                return convert(wanted, copy)
+            self._fits = shape
+        return copy
 
     def compute(self, env: Env, limits: Limits, origin: str) -> Value:
         """Evaluate the expression. The result is `Packed` whenever it can be stored."""

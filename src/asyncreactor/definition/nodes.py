@@ -151,10 +151,7 @@ class MapNode(Node):
             each = library.Result((outcomes.Success, outcomes.Failure), each, self.item_shape)
         if self.lazy:
             return library.Paged(each)
-        shape = containers.Items("list", (list,), each)
-        if self.atomic and each.hint is not Any:
-            shape.hint = list[each.hint]  # type: ignore[name-defined]
-        return shape
+        return containers.Items("list", (list,), each)
 
     def inside(self) -> Iterable[tuple[str, Node]]:
         return [("[]", self.element)]

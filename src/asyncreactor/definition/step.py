@@ -81,7 +81,7 @@ class Step(Component[P, R]):
         return Plan(
             name=f"{draft.name}/{name}",
             version=draft.version,
-            queue=draft.queue,
+            queue="",  # That of the run that spawns it.
             function=self._function,
             nodes=[node],
             output=Output(Read(node.name, lambda: node.shape), lambda: LOOSE),

@@ -15,7 +15,7 @@ from asyncreactor.journal.logs import Log
 from asyncreactor.journal.state import fold_node
 from asyncreactor.values.library import ErrorInfo
 from asyncreactor.values.masking import secrets_in
-from asyncreactor.values.packed import Packed, Value, convert, pack
+from asyncreactor.values.packed import Packed, Value, pack
 from asyncreactor.values.shape import LOOSE, Mismatch, Shape
 
 if TYPE_CHECKING:
@@ -148,12 +148,8 @@ class Activity(Generic[N]):
         """A fresh copy of its arguments, checked against its own annotations."""
         args, bindings, copies = self.bind(), self.node.bindings, {}
         for name in args if names is None else names:
-            value, wanted = args[name], bindings[name].wanted
             try:
-                copy = value.get()
-                copies[name] = (
-                    copy if wanted is LOOSE or wanted is value.shape else convert(wanted, copy)
-                )
+                copies[name] = bindings[name].checked(args[name])
             except Mismatch as error:
                 raise self.invalid("argument", name, error) from None
         return copies

@@ -133,7 +133,7 @@ class Driver:
                 ending = course.Ending()
                 await self._outlast_bodies(x)
             if self.lease.lost is not None:
-                return None
+                return
             self._concluding = True
             if self.lease.board is not None:
                 await conclusion.leave_board(x)

@@ -69,6 +69,8 @@ class Host:
         self._given = tuple(listeners)
         self._audience = _sorted(self._given)
         self._misses: dict[str, int] = {}
+        #: When the runs that this process did not fit are offered again.
+        self.declined: set[int] = set()
         self._chores: dict[asyncio.Task[Any], bool] = {}
 
     def plan(self, name: str, version: int) -> Plan:
@@ -115,11 +117,14 @@ class Host:
         """When to offer a run that this process cannot serve to others, and the note to leave."""
         if len(self._misses) > _MOST_UNFIT:
             self._misses.clear()
+        if len(self.declined) > _MOST_UNFIT:
+            self.declined.clear()
         misses = self._misses[run_id] = self._misses.get(run_id, 0) + 1
         if misses == 1:
             log(logging.WARNING, "run_incompatible", run_id=run_id, reason=str(problem))
         pause = min(_UNFIT_PAUSE[0] * 2 ** min(misses - 1, 20), _UNFIT_PAUSE[1])
-        return self.link.clock.after(pause * random.uniform(0.5, 1)), str(problem)[:2000]
+        self.declined.add(due := self.link.clock.after(pause * random.uniform(0.5, 1)))
+        return due, str(problem)[:2000]
 
     async def rouse(self, run_id: str, topic: str) -> None:
         """Tell a run that what it waits for has happened."""
@@ -163,12 +168,14 @@ class Host:
         delay: float = 0,
         parent: tuple[str, str] | None = None,
         context: Context | None = None,
+        queue: str = "",
     ) -> bool:
         """Store a run for a worker. `False` means that a run has this id already."""
         context = (context or copy_context()).copy()
         opened = context.run(openings.first_record, self, plan, run_id, delay, parent)
         driver = Driver(self, run_id, Role.STARTER)
-        openings.launch_new(driver, openings.create(driver, opened, plan, plan.queue, inputs))
+        x = openings.create(driver, opened, plan, plan.queue or queue, inputs)
+        openings.launch_new(driver, x)
         return await _made(driver)
 
     async def bury(self, run_id: str, of: r.Opened, parent: tuple[str, str]) -> None:

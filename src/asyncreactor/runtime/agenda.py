@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 
 from asyncreactor.link.link import Link
@@ -10,13 +10,22 @@ from asyncreactor.stores import ops
 
 #: Hints can be lost, so every partition is asked at least this often.
 _LONGEST_SWEEP = 5000
+#: How long other workers have to themselves a run that this one did not fit.
+_HEAD_START = 250
 
 _Shelf = tuple[int, str]
 
 
 class Agenda:
-    def __init__(self, link: Link, queues: Iterable[str], changed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        link: Link,
+        queues: Iterable[str],
+        declined: Container[int],
+        changed: Callable[[], None],
+    ) -> None:
         self._link = link
+        self._declined = declined
         self._changed = changed
         self._sweep = min(link.ttl // 3, _LONGEST_SWEEP)
         #: When to ask each partition about each queue. The one asked longest ago comes first.
@@ -43,10 +52,13 @@ class Agenda:
             key = (int(partition), queue)
             if int(at) >= self._due.get(key, 0):
                 return
-            self._due[key] = int(at)
+            self._expect(key, int(at))
         else:
             self._due = dict.fromkeys(self._due, 0)
         self._changed()
+
+    def _expect(self, key: _Shelf, at: int) -> None:
+        self._due[key] = min(self._due[key], at + _HEAD_START * (at in self._declined))
 
     def claim(self, free: int, found: Callable[[ops.Claimed], None]) -> None:
         """Ask for up to `free` runs, shared among the places that have some."""
@@ -71,6 +83,6 @@ class Agenda:
         if reply.exception() is None:
             claimed = reply.result()
             if claimed.next_due != ops.NEVER:
-                self._due[key] = min(self._due[key], claimed.next_due)
+                self._expect(key, claimed.next_due)
             found(claimed)
         self._changed()

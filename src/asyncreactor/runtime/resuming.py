@@ -57,7 +57,7 @@ class _Resume:
         """`None` means that the run changed meanwhile, and must be read again."""
         node, state = await self._locate()
         now = self._host.link.clock.now()
-        self._check(node, state)
+        self._check(node, state, await self._failed_element())
         if state.until and now >= state.until:
             expiry = Answer(now, self._path, state.resets, "expired")
             await self._post(node, state, expiry)
@@ -76,7 +76,14 @@ class _Resume:
         finally:
             SOURCE.reset(token)
 
-    def _check(self, node: InterruptNode, state: NodeState) -> None:
+    async def _failed_element(self) -> str | None:
+        """An element around the interrupt that has failed, though its map goes on."""
+        for outer in logs.lineage(self._path):
+            if outer.endswith("]") and (state := await self._found.node(outer)) and state.trip:
+                return outer
+        return None
+
+    def _check(self, node: InterruptNode, state: NodeState, failed: str | None) -> None:
         answer = self._found.inbox.answers.get(messages.slot(self._path, state.resets))
         status = self._found.info.status
         if answer is not None and answer.kind == "resumed":
@@ -87,6 +94,8 @@ class _Resume:
             raise errors.InvalidState(f"{self._what} has failed, after too many invalid payloads")
         if status not in _OPEN:
             raise errors.InvalidState(f"{self._what} takes no payload: the run is {status}")
+        if failed is not None:
+            raise errors.InvalidState(f"{self._what} takes no payload: `{failed}` has failed")
         if not (state.attempt or node.early):
             raise errors.NotReady(f"{self._what} has not been reached yet. Try again later.")
 

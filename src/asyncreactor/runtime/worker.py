@@ -58,6 +58,8 @@ class Worker:
             raise DefinitionError("a Worker needs at least one queue")
         self._grace = checks.seconds(grace, "grace=")
         self._shift: _Shift | None = None
+        #: A `stop()` can come before the first shift, as while the runtime is being opened.
+        self._begun = self._called_off = False
 
     async def __aenter__(self) -> Self:
         if self._shift is not None:
@@ -66,6 +68,9 @@ class Worker:
         if self._runtime._opened is None:
             await self._exits.enter_async_context(self._runtime)
         self._shift = _Shift(self._runtime._host, self._concurrency, self._queues)
+        if self._called_off:
+            self._shift.stop(0)
+        self._begun, self._called_off = True, False
         self._runtime._workers.add(self)
         return self
 
@@ -92,6 +97,7 @@ class Worker:
     def stop(self) -> Awaitable[None]:
         """Take no more runs. Await the result to wait until all have been handed back."""
         if self._shift is None:
+            self._called_off = not self._begun
             stopped = asyncio.get_running_loop().create_future()
             stopped.set_result(None)
             return stopped
@@ -134,7 +140,7 @@ class _Shift:
         self._concurrency = concurrency
         self._context = copy_context()
         self._loop = asyncio.get_running_loop()
-        self._agenda = Agenda(link, queues, self._changed)
+        self._agenda = Agenda(link, queues, host.declined, self._changed)
         self._drivers: set[Driver] = set()
         self._looking = self._stopping = False
         self._timer: Timer | None = None

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from asyncreactor.values import wire
 from asyncreactor.values.shape import (
     LOOSE,
+    NATIVE,
     Loose,
     Mismatch,
     Shape,
@@ -32,6 +34,8 @@ class Items(Shape):
         self.item = item
         self.label = name if item is LOOSE else f"{name}[{item.label}]"
         self.kind = "items"
+        if classes == (list,) and item.native is not None:
+            self.native = GenericAlias(list, item.native)
 
     def dump(self, value: Any, room: int) -> Any:
         if type(value) not in self.classes:
@@ -108,6 +112,10 @@ class Pairs(Shape):
         loose = keys is values is LOOSE
         self.label = cls.__name__ if loose else f"{cls.__name__}[{keys.label}, {values.label}]"
         self.kind = "pairs"
+        if cls is dict and (keys is LOOSE or keys.native is str):
+            self.flat = LOOSE.flat if values is LOOSE else NATIVE & {values.native}
+            if keys.native is str and values.native is not None:
+                self.native = GenericAlias(dict, (str, values.native))
 
     def dump(self, value: Any, room: int) -> Any:
         if type(value) is not self.cls:

@@ -151,14 +151,13 @@ class Results(Generic[T_co]):
         return self._pages.length
 
     async def __aiter__(self) -> AsyncIterator[T_co]:
-        decode = wire.decode_plain if self._shape is LOOSE else wire.decode_tree
         numbers = range(-(-self._pages.count // self._pages.size))
         stride = max(1, 1000 // self._pages.size)
         for first in numbers[::stride]:
             for raw in await self._source.read_pages(self._pages, numbers[first : first + stride]):
                 token = SOURCE.set(self._source)
                 try:
-                    item = self._shape.load(decode(raw))
+                    item = self._shape.decode(raw)
                 finally:
                     SOURCE.reset(token)
                 yield item

@@ -11,7 +11,6 @@ from asyncreactor.values.objects import field_names
 from asyncreactor.values.scalars import Scalar, Skippable
 from asyncreactor.values.shape import LOOSE, Mismatch, Shape, too_deep
 
-
 _SMALL = frozenset({int, float, bool, type(None)})
 _TEXTS = (str, bytes, bytearray)
 _COLLECTIONS: Any = (list, tuple, set, frozenset, dict, deque)
@@ -37,7 +36,7 @@ class Packed:
 
     def get(self) -> Any:
         try:
-            return unpack(self.shape, self.raw)
+            return self.shape.decode(self.raw)
         except Exception as error:
             problem = error.about("value") if isinstance(error, Mismatch) else repr(error)
             raise IncompatibleRun(
@@ -62,15 +61,33 @@ class Live:
 def pack(shape: Shape, value: Any, limits: wire.Limits) -> bytes:
     """Check `value` against `shape` and the limits, and return its stored form."""
     try:
-        if type(value) not in _SMALL and (least := _weigh(value, {}, limits.depth)) > limits.size:
+        if type(value) is dict and _is_flat(value, shape.flat, limits.size):
+            dumped = value
+        elif type(value) in _SMALL or (least := _weigh(value, {}, limits.depth)) <= limits.size:
+            dumped = shape.dump(value, limits.depth)
+        else:
             raise _too_large(f"at least {least:,}", limits)
-        raw = wire.encode(shape.dump(value, limits.depth))
+        raw = wire.encode(dumped)
     except UnicodeError:
         raise Mismatch("holds text that is not valid Unicode") from None
     except RecursionError:
         raise too_deep() from None
-    check_size(raw, limits)
+    if len(raw) > limits.size:
+        raise _too_large(f"{len(raw):,}", limits)
     return raw
+
+
+def _is_flat(value: dict[Any, Any], allowed: frozenset[type], room: int) -> bool:
+    for key, item in value.items():
+        kind = type(item)
+        if type(key) is not str or kind not in allowed:
+            return False
+        if kind is int:
+            if not -(2**63) <= item < 2**63:
+                return False
+        elif kind in _TEXTS and (room := room - len(item)) < 0:
+            return False
+    return bool(allowed)
 
 
 def check_size(raw: bytes, limits: wire.Limits) -> None:
@@ -111,10 +128,6 @@ def _fields(kind: type) -> Iterable[str]:
     if kind in wire.SCALARS:
         return ()
     return field_names(kind) or getattr(kind, "model_fields", ())
-
-
-def unpack(shape: Shape, raw: bytes) -> Any:
-    return wire.decode_plain(raw) if shape is LOOSE else shape.load(wire.decode_tree(raw))
 
 
 def convert(shape: Shape, value: Any) -> Any:

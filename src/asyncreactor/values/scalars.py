@@ -10,7 +10,7 @@ import msgspec
 
 from asyncreactor.values import wire
 from asyncreactor.values.masking import scrub
-from asyncreactor.values.shape import LOOSE, Mismatch, Shape, too_deep
+from asyncreactor.values.shape import LOOSE, NATIVE, Mismatch, Shape, too_deep
 
 
 class Scalar(Shape):
@@ -18,6 +18,7 @@ class Scalar(Shape):
         self.cls = self.kind = cls
         self.label = "None" if cls is type(None) else cls.__name__
         self._dump = wire.SCALARS[cls]
+        self.native = cls if cls in NATIVE else None
 
     def dump(self, value: Any, room: int) -> Any:
         if type(value) is self.cls:
@@ -197,6 +198,7 @@ class Skippable(_Wrapper):
     def __init__(self, inner: Shape) -> None:
         super().__init__(inner)
         self.hint = inner.hint
+        self.native = inner.native
 
     def dump(self, value: Any, room: int) -> Any:
         return None if value is None else self.inner.dump(value, room)

@@ -1,7 +1,10 @@
 """What an annotation means for a value: how it is checked, stored and restored."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
+
+import msgspec
 
 from asyncreactor.values import wire
 
@@ -22,6 +25,9 @@ class Mismatch(Exception):
         return f"`{subject}{self.place}`: {self.problem}"
 
 
+NATIVE = frozenset({int, str, bool, bytes, type(None)})
+
+
 class Shape:
     """One annotation, compiled."""
 
@@ -30,6 +36,29 @@ class Shape:
     #: Alternatives of one kind look alike once stored, so a union must tag them.
     kind: object = None
     secret = False
+    #: The types of value for which a dict with text keys is its own wire form.
+    flat: frozenset[type] = frozenset()
+    #: A type that msgspec decodes just as `load` would, if there is one.
+    native: Any = None
+
+    @cached_property
+    def decode(self) -> Callable[[bytes], Any]:
+        """Restores a stored value."""
+
+        def general(raw: bytes) -> Any:
+            return self.load(wire.decode_tree(raw))
+
+        if self.native is None:
+            return general
+        typed = msgspec.msgpack.Decoder(self.native).decode
+
+        def quick(raw: bytes) -> Any:
+            try:
+                return typed(raw)
+            except msgspec.ValidationError:  # It has a big integer or a secret, or does not fit.
+                return general(raw)
+
+        return quick
 
     def dump(self, value: Any, room: int) -> Any:
         """Check `value` strictly and return its wire form, nesting at most `room` levels."""
@@ -114,6 +143,8 @@ def dump_pairs(keys: Shape, values: Shape, value: dict[Any, Any], room: int) -> 
 class Loose(Shape):
     """No annotation to restore by, so only types that the wire form knows are allowed."""
 
+    flat = NATIVE | {float}
+
     def dump(self, value: Any, room: int) -> Any:
         kind = type(value)
         if kind is str or (kind is int and -(2**63) <= value < 2**63):
@@ -139,6 +170,7 @@ class Loose(Shape):
 
 
 LOOSE = Loose()
+LOOSE.decode = wire.decode_plain
 
 #: The library's own types, which need no annotation.
 SELF_DESCRIBING: dict[type, Shape] = {}

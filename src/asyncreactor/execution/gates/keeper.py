@@ -55,7 +55,7 @@ class Keeper:
             ticket.owed = True
             return
         self.forget(ticket)
-        if ticket.granted:
+        if ticket.granted and ticket.kind != RATE:
             self.tell(events.GateReleased, ticket)
         if ticket.pinned:
             x.note(r.Unpinning(x.clock.now(), *ticket.key, mark, poison))
@@ -128,6 +128,10 @@ class Keeper:
         With `delay`, the run has yet to be begun, and its ordered places can be passed over.
         """
         x = self._x
+        for ticket in self.tickets.values():
+            # A place at a rate limit lapses only after its turn, so a cancel must know of it.
+            if ticket.kind == RATE and ticket.retry_at > x.clock.now() + x.link.ttl:
+                ticket.journal()
         kept = [ticket for ticket in self.tickets.values() if ticket.asked and ticket.kind != RATE]
         if not kept:
             return False

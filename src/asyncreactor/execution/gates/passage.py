@@ -109,7 +109,7 @@ class Passage:
             ticket.waited = True
             gates.tell(events.GateWaiting, ticket)
         if ticket.granted and ticket.kind == RATE:
-            gates.forget(ticket)
+            gates.drop(ticket) if ticket.pinned else gates.forget(ticket)
         return answer
 
     async def line_up(self) -> None:

@@ -38,6 +38,7 @@ class Ticket:
         self.loans = 0
         self.owed = False
         self.trusted = 0.0
+        self.retry_at = 0
         self.windows: list[tuple[int, int]] | None = None
         self.charge: str | None = None
 
@@ -74,7 +75,7 @@ class Ticket:
         self.asked = True
         answer = await x.link.send(self._op(mode, x.link.ttl + self.pin.linger, here=True))
         x.host.nudge(answer.wake)
-        self.granted = answer.state == "granted"
+        self.granted, self.retry_at = answer.state == "granted", answer.retry_at
         if self.kind != RATE and answer.state != "gone" and not self.dropped:
             self.trusted = sent + x.link.patience
             x.link.heartbeat.kept.setdefault(self, None)

@@ -18,7 +18,7 @@ from asyncreactor.journal.logs import Log
 from asyncreactor.link.pages import MissingPage
 from asyncreactor.values import wire
 from asyncreactor.values.library import Pages, Results
-from asyncreactor.values.packed import Packed, Value, unpack
+from asyncreactor.values.packed import Packed, Value
 
 
 class _Unchecked(Packed):
@@ -27,7 +27,7 @@ class _Unchecked(Packed):
     __slots__ = ()
 
     def get(self) -> Any:
-        return unpack(self.shape, self.raw)
+        return self.shape.decode(self.raw)
 
 
 class Map(Activity[MapNode], kind="map"):

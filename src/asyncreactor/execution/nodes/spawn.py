@@ -39,7 +39,8 @@ class Spawn(Activity[SpawnNode], kind="spawn"):
         run_id = self._run_id()
         await x.lease.flush()
         x.check()
-        await x.host.start(plan, run_id, inputs, parent=(x.run_id, self.path), context=x.context)
+        parent = x.run_id, self.path
+        await x.host.start(plan, run_id, inputs, parent=parent, context=x.context, queue=x.queue)
         x.note(r.Spawned(x.clock.now(), self.path, run_id, "made"))
         return self.complete(b"")
 

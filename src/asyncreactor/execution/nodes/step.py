@@ -16,7 +16,7 @@ from asyncreactor.execution.gates.passage import Passage
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import item_log
 from asyncreactor.values.library import ErrorInfo, Pages, Results
-from asyncreactor.values.packed import Packed, pack, unpack
+from asyncreactor.values.packed import Packed, pack
 from asyncreactor.values.shape import Mismatch
 
 _STREAM_PAGE = 100
@@ -105,7 +105,7 @@ class Step(Activity[StepNode], kind="step"):
         try:
             raw = pack(code.shape, result, self.x.host.limits)
             if not code.is_plain:
-                unpack(code.shape, raw)
+                code.shape.decode(raw)
         except Mismatch as error:
             raise self.invalid("result", "result", error) from None
         return raw
