@@ -1,0 +1,3 @@
+from tests.gates.harness import site
+
+__all__ = ["site"]
