@@ -66,6 +66,15 @@ async def test_a_dismissed_run_needs_no_attention(client, ledger):
     assert len((await client.get("/api/runs?attention=true")).json()["runs"]) == 1
     await client.post(actions_of(await client.get("/runs/r"))["dismiss"])
     assert (await client.get("/api/runs?attention=true")).json()["runs"] == []
+    assert "in place (dismissed)" in text_of(await client.get("/runs/r"))
+
+
+async def test_past_a_pivot_there_is_no_undo(client, ledger):
+    a, b = ledger.steps("a b", b=ValueError())
+    await saga_of(a.options(pivot=True), b).using(id="r").run()
+    assert set(actions_of(await client.get("/runs/r"))) == {"recover", "cancel"}
+    page = await client.post("/runs/r/undo")
+    assert (page.status_code, "The action was refused" in page.text) == (409, True)
 
 
 async def test_a_refused_payload_is_explained_and_kept(client, runtime):

@@ -48,7 +48,7 @@ def read(client, runtime, monkeypatch):
 
 
 async def store_runs(runtime, count):
-    """Runs with no journal, which a list does not read. Real ones would take minutes to make."""
+    """Runs with no journal, which a list does not read. Real ones are slower to make."""
     opening = ops.Opening(1, "filler", "default", 60_000)
     release = ops.Release(0, ops.NEVER, ops.NEVER)
     for first in range(0, count, 1000):
@@ -71,6 +71,7 @@ async def test_pages_read_little_of_a_full_store(client, runtime, read):
         (f"/runs?cursor={cursor}", "filler-"),
         ("/runs?reactor=payout", "big"),
         ("/runs?status=failed", "No run matches"),
+        ("/runs/filler-1", "Not all of this run can be read"),
         ("/runs/big", "10,000 of 10,000 completed"),
         ("/runs/big?path=pay&offset=9970", "payment-9999"),
     ]:

@@ -4,7 +4,7 @@ from urllib.parse import quote
 import pytest
 from fastapi import FastAPI
 
-from asyncreactor import Halt, Lock, Retry, Secret, Worker, reactor, sleep, step, switch
+from asyncreactor import Halt, Lock, Retry, Runtime, Secret, Worker, reactor, sleep, step, switch
 from asyncreactor.dashboard import create_dashboard
 from tests.dashboard.helpers import (
     MARKUP,
@@ -16,7 +16,8 @@ from tests.dashboard.helpers import (
     text_of,
 )
 from tests.support.ledger import Hold, at
-from tests.support.waiting import eventually
+from tests.support.proxy import Proxy
+from tests.support.waiting import reaches
 
 ODD_IDS = ["a/b", "a", "a/undo", "/a//", ".", "..", "a/../b", "-", "%2F", "?#& +", "día 日", MARKUP]
 
@@ -75,6 +76,15 @@ async def test_bad_parameters_are_named(client, ledger):
         assert complaint in reply.json()["message"]
 
 
+async def test_a_store_that_is_down_is_named(redis_url, namespace):
+    async with Proxy(redis_url) as proxy:
+        async with Runtime(proxy.url, namespace=namespace, lease_ttl=1) as runtime:
+            proxy.cut()
+            page = await client_of(create_dashboard(runtime)).get("/runs")
+            proxy.restore()
+    assert (page.status_code, "store" in text_of(page)) == (503, True)
+
+
 async def test_every_id_has_its_own_page_and_actions(client, runtime, ledger):
     saga = saga_of(*ledger.steps("a b"))
     await asyncio.gather(*(saga.using(id=run_id).run() for run_id in ODD_IDS))
@@ -84,11 +94,7 @@ async def test_every_id_has_its_own_page_and_actions(client, runtime, ledger):
     for run_id, link in zip(ids, links, strict=True):
         assert await runtime.get(run_id).status() == "completed"
         await client.post("/api" + actions_of(await client.get(link))["undo"])
-        await eventually(lambda run_id=run_id: is_cancelled(runtime, run_id))
-
-
-async def is_cancelled(runtime, run_id):
-    return await runtime.get(run_id).status() == "cancelled"
+        await reaches(runtime.get(run_id), "cancelled")
 
 
 async def test_markup_and_escapes_stay_text(client, ledger):

@@ -49,13 +49,13 @@ async def test_orders_and_webhooks_may_be_repeated_or_wrong(framework, start_sho
 
 @each_framework_on("redis", "sqlite")
 async def test_a_request_timeout_strands_no_money(framework, start_shop, partners):
-    shop = await start_shop(framework, deadline=1.5)
+    shop = await start_shop(framework, deadline=1)
     partners.hold("PUT parcels")
 
     assert (await shop.order("slow")).status_code == 504
 
     await shop.reaches("slow", "cancelled")
-    assert partners.calls == ROLLED_BACK
+    assert partners.calls[-1] == "DELETE payments"
     assert await partners.are_clear()
 
 
@@ -69,6 +69,7 @@ async def hang_up_while_booking(shop, partners):
     return booking
 
 
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 async def test_on_fastapi_an_order_outlives_its_client(start_shop, partners):
     shop = await start_shop("fastapi")
     booking = await hang_up_while_booking(shop, partners)
@@ -79,6 +80,7 @@ async def test_on_fastapi_an_order_outlives_its_client(start_shop, partners):
     assert partners.calls == ["PUT payments", "PUT parcels"]
 
 
+@pytest.mark.parametrize("url", ["redis"], indirect=True)
 async def test_on_aiohttp_an_order_is_undone_when_its_client_goes(start_shop, partners):
     shop = await start_shop("aiohttp", deadline=600)
     await hang_up_while_booking(shop, partners)

@@ -30,7 +30,6 @@ class Taken:
 def applicable(report: RunReport) -> list[Action]:
     """The actions that are worth offering. The run itself refuses those that are not allowed."""
     summary, status = report.summary, report.summary.status
-    events = {entry.event for entry in report.timeline}
     left = bool(report.rollback_failures or report.unfinished or report.cut_off)
     rolling_back = status is Status.ROLLING_BACK or bool(report.unfinished)
     undoable = {
@@ -39,7 +38,7 @@ def applicable(report: RunReport) -> list[Action]:
         Status.ROLLING_BACK: not summary.live,
     }
     offered: dict[Action, bool] = {
-        "undo": undoable.get(status, True) and "pivoted" not in events,
+        "undo": undoable.get(status, True) and not report.pivoted,
         "recover": status is Status.ABORTED or (left and status not in ENDED and not summary.live),
         "cancel": status not in ENDED and not rolling_back,
         "dismiss": status in ENDED and summary.attention,
@@ -52,7 +51,7 @@ def applicable(report: RunReport) -> list[Action]:
 def awaited(report: RunReport) -> list[str]:
     """The paths of the interrupts that wait for a payload, those on the page first."""
     shown = [n.path for n in report.nodes if n.kind == "interrupt" and n.state == "paused"]
-    return list(dict.fromkeys([*shown, *getattr(report.outcome, "waiting", ())]))
+    return list(dict.fromkeys([*shown, *report.waiting]))
 
 
 class Actions:
