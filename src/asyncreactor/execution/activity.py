@@ -15,7 +15,7 @@ from asyncreactor.journal.logs import Log
 from asyncreactor.journal.state import fold_node
 from asyncreactor.values.library import ErrorInfo
 from asyncreactor.values.masking import secrets_in
-from asyncreactor.values.packed import Packed, Value, pack
+from asyncreactor.values.packed import Converted, Packed, Value, pack
 from asyncreactor.values.shape import LOOSE, Mismatch, Shape
 
 if TYPE_CHECKING:
@@ -127,6 +127,14 @@ class Activity(Generic[N]):
             self.record(r.Reset(self.x.clock.now(), self.path))
         return None
 
+    @property
+    def may_complete(self) -> bool:
+        """Whether a container whose parts are all done is too. A stopping worker lets it be."""
+        x, domain = self.x, self.domain
+        if not domain.stopped:
+            return True
+        return x.over and not (x.cut or x.refusal or x.run.stopped or domain.dooms(self.path))
+
     def bind(self) -> dict[str, Value]:
         """Its arguments: worked out before its first start, and as stored ever after."""
         if self.args is None:
@@ -178,14 +186,19 @@ class Activity(Generic[N]):
         return DONE
 
     def secrets(self) -> list[Any]:
-        stored = [value.raw for value in (self.args or {}).values() if isinstance(value, Packed)]
-        for name in self.args or ():
-            with suppress(Exception):
-                shape = self.node.bindings[name].wanted
-                stored.append(pack(shape, self.arguments([name])[name], self.x.host.limits))
-        around = [] if self.parent is None else self.parent.secrets()
-        read = [self.env.get(key) for b in self.node.feeds() for key in b.reads]
-        return secrets_in([*stored, *(v.raw for v in read if isinstance(v, Packed))]) + around
+        """The secrets that it was given, by its own annotations or by those of their sources."""
+        read = [self.env[key] for b in self.node.feeds() for key in b.reads if key in self.env]
+        stored: set[bytes] = set()
+        for name, value in (self.args or {}).items():
+            read.append(Converted(value, self.node.bindings[name].wanted))
+        for value in read:
+            while isinstance(value, Converted):
+                with suppress(Exception):
+                    stored.add(pack(value.shape, value.get(), self.x.host.limits))
+                value = value.source
+            if isinstance(value, Packed):
+                stored.add(value.raw)
+        return secrets_in(stored)
 
     def describe(self, error: BaseException) -> ErrorInfo:
         return self.x.describe(error, self.secrets())

@@ -69,10 +69,10 @@ async def _forward(x: Execution, root: Scope) -> Ending | None:
         x.awake = False
         verdict = None if x.run.root.started else await _admit(x, root)
         verdict = await root.forward() if verdict is None else verdict
+        if verdict is DONE and root.may_complete:
+            return Ending(Status.COMPLETED, root.output)
         if verdict is STOPPED or x.root.stopped:
             return None
-        if verdict is DONE:
-            return Ending(Status.COMPLETED, root.output)
         if x.awake:
             continue
         x.gates.drop_strays()

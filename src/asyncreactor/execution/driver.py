@@ -117,8 +117,9 @@ class Driver:
     async def _drive(self, x: Execution) -> None:
         bind(run_id=self.run_id)
         x.context = copy_context()
-        released, outcome, ending = False, None, course.Ending()
+        released, outcome = False, None
         while not released:
+            ending = course.Ending()
             self._concluding = x.mailbox.deaf = False
             try:
                 if self.interruption is not None:
@@ -130,8 +131,8 @@ class Driver:
             except BaseException as error:
                 x.trouble(error)
             if x.over:
-                ending = course.Ending()
                 await self._outlast_bodies(x)
+                ending = course.Ending() if x.cut else ending
             if self.lease.lost is not None:
                 return
             self._concluding = True

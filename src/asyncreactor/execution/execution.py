@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 INTERRUPTIONS = (asyncio.CancelledError, KeyboardInterrupt, SystemExit, MemoryError)
 
 
+_MOST_SECRETS = 100
+
+
 class Role(Enum):
     #: Waits in place, within limits, and hands off.
     CALLER = auto()
@@ -133,6 +136,7 @@ class Execution:
         #: Every path at or above a rollback failure that this round tries again.
         self.retries: set[str] = set()
         self.errors: list[str] = []
+        self._secrets: list[Any] | None = None
 
     def note(self, record: r.Record) -> None:
         """Write to the main log."""
@@ -152,7 +156,10 @@ class Execution:
             self.note(r.Progressed(self.clock.now()))
 
     def secrets(self) -> list[Any]:
-        return secrets_in(self.journal.inputs.values())
+        """Those of the inputs, which may reach any node. Each node knows its own besides."""
+        if self._secrets is None:
+            self._secrets = secrets_in(self.journal.inputs.values())[:_MOST_SECRETS]
+        return self._secrets
 
     def describe(self, error: BaseException, secrets: list[Any] | None = None) -> ErrorInfo:
         info = describe(error, self.secrets() + (secrets or []))

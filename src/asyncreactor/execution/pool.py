@@ -34,12 +34,14 @@ class Pool:
 
     async def drain(self) -> Verdict:
         """Run until every child has finished, stopped or is waiting. `DONE` means none waits."""
-        self._lanes += 1
-        await self._lane(self._pick())
-        if self._lanes:
-            self._idle = asyncio.get_running_loop().create_future()
-            await self._idle
-        self._owner.x.check()
+        while True:
+            self._lanes += 1
+            await self._lane(self._pick())
+            if self._lanes:
+                self._idle = asyncio.get_running_loop().create_future()
+                await self._idle
+            if self._owner.x.over or not self._woken:
+                break
         if not self._waiting:
             return DONE
         return HELD if self._held else BLOCKED if BLOCKED in self._waiting.values() else PAUSED

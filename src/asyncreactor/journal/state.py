@@ -103,6 +103,7 @@ def _fold_rarer(state: NodeState, record: r.NodeRecord) -> None:
                 state.started = state.since = 0
         case r.Reset():
             state.failed, state.spent, state.resets = False, True, state.resets + 1
+            state.trip = None
             state.attempt = state.since = state.until = state.waited = 0
         case r.Waited():
             state.waited, state.warned = record.since, record.warned

@@ -45,6 +45,19 @@ class Packed:
             ) from error
 
 
+class Converted:
+    """An argument, as the annotation of the parameter that takes it has it."""
+
+    __slots__ = ("shape", "source")
+
+    def __init__(self, source: Value, shape: Shape) -> None:
+        self.source = source
+        self.shape = shape
+
+    def get(self) -> Any:
+        return convert(self.shape, self.source.get())
+
+
 class Live:
     """A constant that cannot be stored, such as a client, passed on as it is."""
 

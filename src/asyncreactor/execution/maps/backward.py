@@ -86,5 +86,5 @@ class Backward(Sweep):
             self.owner.record(r.Cleaned(self.x.clock.now(), self.owner.path, page.number))
 
     async def run(self) -> None:
-        await self.load()
         await self.pool.drain()
+        self.x.check()

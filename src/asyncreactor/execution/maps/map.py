@@ -84,12 +84,9 @@ class Map(Activity[MapNode], kind="map"):
                 await self._sweep.load()
         verdict = await self._sweep.pool.drain()
         self._sweep.check_failures()
-        if self.domain.stopped:
-            return STOPPED
-        if verdict is not DONE:
-            return verdict
-        if len(self.shelf.state.settled) < self.shelf.state.pages:
-            return STOPPED
+        if len(self.shelf.state.settled) < self.shelf.state.pages or not self.may_complete:
+            self.x.check()
+            return STOPPED if self.domain.stopped or verdict is DONE else verdict
         return self.complete(wire.encode(wire.extend(wire.PAGES, self.pages())))
 
     async def _stock(self) -> Verdict | None:
@@ -112,7 +109,7 @@ class Map(Activity[MapNode], kind="map"):
         if name.startswith(FORWARD):
             self._sweep = Onward(self, board)
         else:
-            await Backward(self, board, completed=True).pool.drain()
+            await Backward(self, board, completed=True).run()
         return self._sweep
 
     async def value(self) -> Value:
@@ -154,7 +151,7 @@ class Map(Activity[MapNode], kind="map"):
         if not undo:
             return
         if node.undo_all is None:
-            await Backward(self, await self._board(BACKWARD), completed=True).pool.drain()
+            await Backward(self, await self._board(BACKWARD), completed=True).run()
         elif counting and unfinished.count:
             pages = self.shelf.pages("undoable", unfinished.count)
             results: Results[Any] = Results(pages, node.element.shape, self.x.link)

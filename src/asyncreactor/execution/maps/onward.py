@@ -74,6 +74,11 @@ class Onward(Sweep):
         self._failures[page.number] = self._failures.get(page.number, 0) + 1
         if self._too_many():
             self.owner.trip(trip.culprit, trip.reactor, trip.error)
+            if x.run.pivoted and self._domain is x.root and child.broken:
+                # The run is aborted, and `recover()` tries this element afresh.
+                self._failures[page.number] -= 1
+                child.record(r.Reset(x.clock.now(), child.path))
+                return STOPPED
         await unwind(child)
         item = Raw(page.items[page.indexes.index(child.index or 0)] or NONE)
         value = endings.failure(x.run_id, x.run, trip, index=child.index, item=item)

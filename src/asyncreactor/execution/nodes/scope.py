@@ -16,21 +16,8 @@ from asyncreactor.execution.patience import keep_waiting
 from asyncreactor.execution.pool import Child, Pool
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import Log, within
-from asyncreactor.values.packed import Live, Packed, Value, convert
-from asyncreactor.values.shape import LOOSE, Mismatch, Shape
-
-
-class _Input:
-    """An argument, as the annotation of the reactor that takes it has it."""
-
-    __slots__ = ("_value", "shape")
-
-    def __init__(self, value: Value, shape: Shape) -> None:
-        self._value = value
-        self.shape = shape
-
-    def get(self) -> Any:
-        return convert(self.shape, self._value.get())
+from asyncreactor.values.packed import Converted, Live, Packed, Value
+from asyncreactor.values.shape import LOOSE, Mismatch
 
 
 class Scope(Activity[ComposeNode], kind="reactor"):
@@ -62,7 +49,7 @@ class Scope(Activity[ComposeNode], kind="reactor"):
                 inputs[name] = Live(function.defaults[name])
             else:
                 same = shape is LOOSE or shape is value.shape
-                inputs[name] = value if same else _Input(value, shape)
+                inputs[name] = value if same else Converted(value, shape)
         return inputs
 
     def arguments(self, names: Any = None) -> dict[str, Any]:
@@ -115,10 +102,9 @@ class Scope(Activity[ComposeNode], kind="reactor"):
             if self.parent is None:
                 self.x.show_status()
         verdict = await pool.drain()
-        if self.domain.stopped or (self._remaining and verdict is DONE):
-            return STOPPED
-        if self._remaining:
-            return verdict
+        if self._remaining or not self.may_complete:
+            self.x.check()
+            return STOPPED if self.domain.stopped or verdict is DONE else verdict
         if self.parent is None and self.x.settling:
             return STOPPED
         if (waiting := await self.gather_output()) is not None:
