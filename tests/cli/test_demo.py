@@ -82,11 +82,11 @@ async def test_an_existing_file_is_never_used_as_the_ledger(tmp_path):
     ],
     ids=["people", "url", "ledger"],
 )
-async def test_bad_options_are_named_without_a_traceback(command, arguments, named):
-    code, output = await command("demo", *arguments)
-    assert code != 0
-    assert named in output
-    assert "Traceback" not in output
+def test_bad_options_are_named_without_a_traceback(local, arguments, named):
+    done = local("demo", *arguments)
+    assert done.code != 0
+    assert named in done.err
+    assert "Traceback" not in done.err
 
 
 async def test_a_redis_that_is_down_is_named_without_its_password(command, tmp_path):

@@ -181,6 +181,7 @@ def test_graph_needs_no_store(local, tmp_path):
         ("doctor", 1, "there is no store at"),
         ("run app:echo --qiet", 2, "no such option"),
         ("list --app app:runtime --reactor \udcff", 1, "not valid Unicode"),
+        ("show \udcff --app app:runtime", 2, "not valid Unicode"),
         ("lst", 2, "list"),
     ],
 )

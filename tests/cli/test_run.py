@@ -8,6 +8,7 @@ import pytest
 
 from asyncreactor import Runtime
 from tests.cli import shop
+from tests.support.waiting import eventually
 
 TEXT = '{\n  "value": {"name": "Zoë 🫖", "sizes": [1, 2.5, null]}\n}\n'
 
@@ -131,3 +132,20 @@ def test_a_mistake_is_explained(local, arguments, complaint):
     done = local.bare("run", *arguments)
     assert done.code == 1
     assert complaint in done.err
+
+
+async def test_the_step_of_a_killed_process_is_cut_off_once_its_lease_lapses(local, processes):
+    app = local.directory / "app.py"
+    app.write_text(app.read_text().replace("reactors=", "lease_ttl=3, reactors="))
+    command = ("run", "app:endless", "--id", "e", "--app", "app:runtime")
+    child = await processes.python("-m", "asyncreactor", *command)
+    await child.line("lingering")
+    await child.kill()
+
+    async with Runtime(local.url, namespace=local.namespace) as runtime:
+
+        async def cut_off():
+            return (await runtime.get("e").inspect()).cut_off
+
+        assert await eventually(cut_off, interval=0.1) == ("linger",)
+        assert (await runtime.get("e").inspect()).in_place == ("reserve",)

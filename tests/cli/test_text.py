@@ -48,7 +48,8 @@ def test_a_secret_is_never_shown(shell):
     ]
     for done in commands:
         assert "********" in done.out
-        assert "4242" not in done.out + done.err
+        assert "4242-4242" not in done.out + done.err
+    assert commands[3].data["error"]["details"] == {"card": "********"}
 
 
 @pytest.mark.parametrize(

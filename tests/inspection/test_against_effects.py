@@ -11,6 +11,12 @@ from asyncreactor import current_step, reactor, switch
 from tests.support.ledger import Ledger, label_of
 
 
+@pytest.fixture
+def url(sqlite_url):
+    """A report is worked out from records, which are the same in every store."""
+    return f"{sqlite_url}?synchronous=normal"
+
+
 def build(ledger, act):
     def make(name, **options):
         return ledger.step(name, run=act, undo=act, compensate=act, **options)

@@ -1,6 +1,8 @@
+import asyncio
+
 import pytest
 
-from asyncreactor import InvalidInput, interrupt, reactor, step
+from asyncreactor import InvalidInput, Worker, interrupt, reactor, step
 from tests.inspection.helpers import RUN, counts, node, overwrite, running, states, story
 from tests.support.ledger import Hold, at
 
@@ -160,3 +162,20 @@ async def test_a_damaged_page_spoils_only_its_own_elements(runtime, ledger):
     assert "m#1" in report.problem
     assert node(report, "m[6]").result == 106
     assert counts(report, "m") == (10, 10, 0, 0)
+
+
+async def test_a_shared_map_is_counted_once(runtime, open_runtime, ledger):
+    hold = Hold()
+    each, z = ledger.step("m", run=hold, undo=at(4, OSError())), ledger.step("z", run=OSError())
+    saga = mapped(each, z, distribute=True)
+    async with open_runtime(reactors=[saga]) as other, Worker(other):
+        task = asyncio.create_task(saga.using(id=RUN, runtime=runtime).run())
+        await hold.reached(2)
+        live = await runtime.get(RUN).inspect(path="m")
+        hold.release()
+        await task
+    report = await runtime.get(RUN).inspect()
+
+    assert list(states(live).values()).count("running") == 3
+    assert counts(report, "m") == (10, 10, 0, 9)
+    assert story(report).count("rollback_failed m[4]") == 1

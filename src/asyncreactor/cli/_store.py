@@ -17,8 +17,17 @@ from asyncreactor.cli._terminal import CommandError
 from asyncreactor.stores.protocol import redact
 from asyncreactor.stores.sqlite.store import SqliteStore
 
+
+def _is_unicode(_: object, text: str) -> None:
+    if text.encode(errors="replace").decode() != text:
+        raise ValueError("It is not valid Unicode.")
+
+
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
-RunId = Annotated[str, Parameter(name="ID", help="The run's id.", allow_leading_hyphen=True)]
+RunId = Annotated[
+    str,
+    Parameter(name="ID", help="The run's id.", allow_leading_hyphen=True, validator=_is_unicode),
+]
 
 
 @Parameter(name="*", group=Group("Store", sort_key=1))

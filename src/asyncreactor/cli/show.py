@@ -11,6 +11,7 @@ from asyncreactor.cli import _views
 from asyncreactor.cli._store import ANYWHERE, Json, RunId, Where, opened
 from asyncreactor.cli._terminal import Exit, columns, line, plain, say, say_json, state, when
 from asyncreactor.inspection import RunReport, TimelineEntry, inspect_run
+from asyncreactor.outcomes import ENDED
 
 _Index = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 
@@ -118,7 +119,7 @@ def _traceback(error: BaseException | None) -> list[Text]:
 def _advice(report: RunReport, path: str | None, where: Where) -> Iterator[tuple[str, str]]:
     run = report.summary
     undo = where.command("undo", run.id, runs_code=True)
-    if run.status is Status.ABORTED:
+    if run.status is Status.ABORTED or (report.cut_off and run.status not in ENDED):
         if not report.pivoted:
             yield "roll it back", undo
         yield "carry it on", where.command("recover", run.id, runs_code=True)

@@ -56,5 +56,6 @@ def _error(error: BaseException) -> dict[str, Any]:
     if isinstance(error, RecordedError):
         return {"type": error.type_name, "message": error.message, "traceback": error.traceback}
     data = {"type": type(error).__name__, "message": str(error), "traceback": ""}
-    # A `Fail`'s details are stored as they were given, so they may hold a secret.
-    return data | {"code": to_data(error.code)} if isinstance(error, Fail) else data
+    if isinstance(error, Fail):
+        return data | {"code": to_data(error.code), "details": to_data(error.details)}
+    return data
