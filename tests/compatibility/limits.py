@@ -79,7 +79,6 @@ async def main(url, namespace):
             ]
         for case, length in IDS.items():
             found[case] = await verdict(runtime, as_input.using(id="é" * length).run([0]))
-    found["peak MiB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     print("found", json.dumps(found))
 
 

@@ -15,6 +15,7 @@ import tempfile
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from unittest import mock
 
 from asyncreactor import Fail, Halt, InvalidPayload, Runtime, Skip, Worker
@@ -81,6 +82,9 @@ async def populate(stage):
         "dismissed", s.line, 0, actions={"run b": OSError("down"), "undo a": OSError()}
     )
     await dismissed.dismiss()
+    mended = await stage.run("mended", s.line, 0, actions={"run b": declined, "undo a": OSError()})
+    stage.script("mended", {"undo a": None})
+    await mended.undo()
     await stage.run("spawn-withdrawn", s.regret, 0, actions={"run a": declined})
     await stage.run("halted", s.line, 0, actions={"run b": Halt("enough")})
     await (await stage.run("undone", s.fan, ITEMS)).undo()
@@ -99,7 +103,11 @@ async def populate(stage):
 
     await stage.abort("aborted", s.fan, ITEMS, at="run each[3]")
     await stage.abort("aborted-rollback", s.line, 0, at="compensate c", actions={"run c": declined})
-    await stage.run("past-pivot", s.final, 0, actions={"run c": declined})
+    await (await stage.run("past-pivot", s.final, 0, actions={"run c": declined})).recover()
+    await stage.abort("edited", s.before_editing, 0, at="run a")
+    stage.script("edited", {"run a": None})
+    await stage.run("edited", s.edited, 0)
+    await stage.runtime.advance("edited")
 
     await s.line.using(id="pending").start(0)
     await s.line.using(id="delayed", delay=3600).start(0)
@@ -135,6 +143,10 @@ async def capture(url, dump):
     return text, world.calls
 
 
+def frame_without_folders(_, frame, **options):
+    return f'  File "{Path(frame.filename).name}", line {frame.lineno}, in {frame.name}\n'
+
+
 def main():
     logging.disable()  # The aborts and rollback failures are meant.
     source = script.SOURCE.replace(b"local now = clock[1]", b"local now = (clock[1] - %d)" % BACK)
@@ -145,6 +157,7 @@ def main():
         tempfile.TemporaryDirectory() as folder,
         RedisServer(folder) as server,
         mock.patch.multiple(script, SOURCE=source, DIGEST=digest),
+        mock.patch("traceback.StackSummary.format_frame_summary", frame_without_folders),
     ):
         for name, url, dump in (
             ("sqlite.sql", f"sqlite:///{folder}/runs.db", dumps.dump_sqlite),

@@ -118,6 +118,16 @@ def final(n: int) -> int:
     return c(b.options(pivot=True)(a(n)))
 
 
+@reactor(name="edited", on_abort="recover")
+def before_editing(n: int) -> int:
+    return a(n)
+
+
+@reactor(on_abort="recover")
+def edited(n: int) -> int:
+    return b(a(n))
+
+
 @reactor
 def approval(n: int) -> int:
     key = transform("order-{}".format, n)
@@ -214,6 +224,6 @@ def kinds(
 
 
 REACTORS = [
-    *(line, fan, spread, handed, guarded, once, timed, final),
+    *(line, fan, spread, handed, guarded, once, timed, final, edited),
     *(approval, deadline, poll, parent, regret, kinds),
 ]

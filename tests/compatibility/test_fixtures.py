@@ -24,8 +24,8 @@ STORED = {
     "rolling_back": {"crashed-rollback"},
     "paused": {"paused", "paused-too-long", "paused-in-map"},
     "aborted": {"aborted", "aborted-rollback", "past-pivot"},
-    "completed": {"completed", "kinds", "period", "spawn-reported"},
-    "failed": {"failed", "dismissed", "spawn-withdrawn"},
+    "completed": {"completed", "kinds", "period", "spawn-reported", "edited"},
+    "failed": {"failed", "dismissed", "mended", "spawn-withdrawn"},
     "halted": {"halted"},
     "cancelled": {"undone", "cancelled"},
 }
@@ -55,6 +55,8 @@ BY_AN_OPERATOR = {
     "completed": ("undo", "cancelled", ["undo c", "undo a"]),
     "failed": ("undo", "failed", ["undo a"]),
     "halted": ("undo", "cancelled", ["compensate b", "undo a"]),
+    "mended": ("undo", "failed", []),
+    "edited": ("undo", "cancelled", ["undo b", "undo a"]),
     "undone": ("undo", "cancelled", []),
     "cancelled": ("undo", "cancelled", ["undo a"]),
     "kinds": (

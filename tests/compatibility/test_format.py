@@ -41,6 +41,15 @@ def test_every_key_and_table_is_documented():
     assert [name for name in keys | tables if not re.search(f"`{name}[`:]", PAGE)] == []
 
 
+def test_the_fixtures_have_the_records_of_format_1():
+    runs = [fields for key, _, _, fields in lines_of("redis.jsonl") if ":run:" in key]
+    journal = re.compile(r"\d+#(main|.+#\d+)")
+    chunks = [v.encode("latin-1") for run in runs for k, v in run.items() if journal.fullmatch(k)]
+    tags = {record[0] for chunk in chunks for record in msgspec.msgpack.decode(chunk[:-4])}
+    # Only a race between two workers leaves a `Withdrawn`.
+    assert tags == {*range(1, 19), *range(32, 52)} - {records.Withdrawn.__struct_config__.tag}
+
+
 @pytest.fixture
 def formulas():
     names = {}

@@ -2,7 +2,18 @@ from datetime import timedelta
 
 import pytest
 
-from asyncreactor import Fail, Retry, interrupt, reactor, sleep, step, switch
+from asyncreactor import (
+    Fail,
+    Lock,
+    OrderedLock,
+    RateLimit,
+    Retry,
+    interrupt,
+    reactor,
+    sleep,
+    step,
+    switch,
+)
 from asyncreactor.testing import BrokenRollback, check_rollback
 from tests.testing_kit.shop import ORDER, Shop, build, checkout
 
@@ -113,6 +124,31 @@ async def test_timers_interrupts_branches_children_and_partial_maps(ledger, on_a
     assert report.unchecked == ("switch.c",)
     with pytest.raises(ValueError, match="payloads={'ok'"):
         await check_rollback(saga, {}, invariant=lambda: True)
+
+
+async def test_streams_gates_spawns_and_distributed_maps(ledger):
+    each = ledger.step("each", gates=[Lock("k"), RateLimit("api", per_hour=1)])
+
+    @step
+    async def rows():
+        yield 1
+        yield 2
+
+    @step
+    async def audit() -> None:
+        pass
+
+    @step
+    async def last(done: list[int], audited) -> None:
+        pass
+
+    @reactor(gates=[OrderedLock("line")])
+    def saga():
+        last(each.map(rows(), distribute=True, batch_size=1), audit.spawn())
+
+    report = await check_rollback(saga, {}, invariant=lambda: not ledger.in_place)
+    assert {trial.path for trial in report.trials} == {"", "rows", "each[0]", "each[1]", "last"}
+    assert len(report.trials) == 9
 
 
 async def test_steps_past_a_pivot_are_left_unchecked():

@@ -31,13 +31,14 @@ def anyio_backend():
 
 
 @pytest.mark.parametrize(
-    ("mark", "options"),
-    [("asyncio", []), ("anyio", []), ("anyio", ["-p", "no:asyncio"])],
+    ("mark", "plugins"),
+    [("asyncio", ["asyncio"]), ("anyio", ["asyncio", "anyio"]), ("anyio", ["anyio"])],
     ids=["pytest-asyncio in strict mode", "anyio beside it", "anyio alone"],
 )
-def test_the_fixture_needs_no_configuration(tmp_path, mark, options):
+def test_the_fixture_needs_no_configuration(tmp_path, mark, plugins):
     (tmp_path / "test_pay.py").write_text(TESTS.replace("MARK", mark))
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest"]
+    command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload"]
+    options = [word for name in ("asyncreactor", *plugins) for word in ("-p", name)]
     done = subprocess.run(
         [*command, *options], cwd=tmp_path, capture_output=True, text=True, timeout=80, check=False
     )
