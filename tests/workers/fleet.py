@@ -4,7 +4,7 @@ import asyncio
 
 from asyncreactor import Worker
 from asyncreactor.stores import ops
-from asyncreactor.stores.protocol import Unreachable
+from asyncreactor.stores.protocol import Damaged
 from tests.support.waiting import eventually
 from tests.workers.helpers import bystander
 
@@ -14,7 +14,6 @@ class Plug:
 
     def __init__(self, store, commits=None):
         self.pulled = False
-        self.calls = 0
         self._commits_left = commits
         self._in_flight = 0
         self._leases, self._claimed = set(), set()
@@ -25,10 +24,9 @@ class Plug:
             self.pulled |= self._commits_left == 0
             self._commits_left -= 1
         if self.pulled:
-            # LOST makes the runtime give up at once, where silence would take it a whole lease.
-            fenced, silence = ops.Commit | ops.Renew, Unreachable("this process has crashed")
-            return None, [ops.LOST if isinstance(op, fenced) else silence for op in batch]
-        self.calls += 1
+            # These make the runtime give up at once, where silence would take it a whole lease.
+            fenced, refusal = ops.Commit | ops.Renew, Damaged("this process has crashed")
+            return None, [ops.LOST if isinstance(op, fenced) else refusal for op in batch]
         self._in_flight += 1
         try:
             now, replies = await self._execute(batch, lane, timeout)

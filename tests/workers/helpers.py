@@ -45,7 +45,7 @@ class Depth:
         def outer():
             if self.name == "child":
                 return flow.options(name="kid")()
-            return element.options(name="each").map([0], distribute=self.name == "page")[0]
+            return element.options(name="each").map([0])[0]
 
         return outer
 
@@ -61,15 +61,14 @@ class Depth:
         return [event.replace("[0]", "", "[0]" in self.prefix) for event in events]
 
 
-TOP, CHILD = Depth("top", ""), Depth("child", "kid.")
-ELEMENT, PAGE = Depth("element", "each[0].kid."), Depth("page", "each[0].kid.")
+TOP, CHILD, ELEMENT = Depth("top", ""), Depth("child", "kid."), Depth("element", "each[0].kid.")
 
 
 def at_depths(*depths):
     return pytest.mark.parametrize("depth", depths, ids=lambda depth: depth.name)
 
 
-at_every_depth = at_depths(TOP, CHILD, ELEMENT, PAGE)
+at_every_depth = at_depths(TOP, CHILD, ELEMENT)
 
 
 def chain(*nodes, name="saga", **options):
@@ -165,3 +164,13 @@ async def let_workers_look(client):
     run = await bystander.using(runtime=client).start()
     (await outcome_of(run)).unwrap()
     return run
+
+
+def spawning(component, **options):
+    """A link for `chain` that spawns `component`."""
+    return lambda after: component.options(after=after, **options).spawn()
+
+
+async def spawned_run(client):
+    (summary,) = await eventually(lambda: others(client))
+    return client.get(summary.id)

@@ -1,15 +1,14 @@
 """A distributed map shares its pages among workers, and has the outcomes of an ordinary map."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator
 
 import pytest
 
 from asyncreactor import (
-    Aborted,
     Failure,
-    Halt,
+    Lock,
+    Pending,
     Results,
     Retry,
     Success,
@@ -18,11 +17,10 @@ from asyncreactor import (
     reactor,
     step,
 )
-from tests.support.ledger import Hold, at, perform, times
+from tests.support.ledger import Hold, at, perform
 from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
     CHILD,
-    ELEMENT,
     HOUR,
     RUN_ID,
     TOP,
@@ -32,40 +30,8 @@ from tests.workers.helpers import (
     let_workers_look,
     outcome_of,
     start,
-    still_waiting,
 )
-
-ITEMS = list(range(12))
-SHARED = {"distribute": True, "batch_size": 3, "concurrency": 1}
-
-
-def mapping(element, *then, name="saga", **options):
-    def spread(after):
-        return element.options(after=after).map(ITEMS, **SHARED | options)
-
-    return chain(spread, *then, name=name)
-
-
-def by_place(**actions):
-    """An action that depends on which runtime performs it."""
-    return lambda: perform(actions.get(current_step().state))
-
-
-class Meeting:
-    """An action that blocks until each of `places` has come, so that all get a share."""
-
-    def __init__(self, *places):
-        self._missing, self._complete = set(places), asyncio.Event()
-
-    async def __call__(self):
-        self._missing.discard(current_step().state)
-        if not self._missing:
-            self._complete.set()
-        await asyncio.wait_for(self._complete.wait(), 20)
-
-
-def indexes(events, verb):
-    return [int(e.rpartition("[")[2][:-1]) for e in events if e.startswith(f"{verb} e[")]
+from tests.workers.sharing import ITEMS, SHARED, Meeting, by_place, indexes, mapping
 
 
 async def test_the_owner_finishes_with_no_worker(client, ledger):
@@ -76,7 +42,7 @@ async def test_the_owner_finishes_with_no_worker(client, ledger):
     assert indexes(ledger.events, "undo") == ITEMS[::-1]
 
 
-@at_depths(TOP, CHILD, ELEMENT)
+@at_depths(TOP, CHILD)
 async def test_workers_share_the_elements_and_their_undos(client, fleet, ledger, depth):
     places = "caller", "x", "y"
     e = ledger.step("e", run=Meeting(*places), undo=Meeting(*places))
@@ -157,145 +123,6 @@ async def test_a_streamed_source_arguments_and_lazy_results_cross_processes(clie
 
     await fleet.worker(saga, name="x")
     assert (await launch(client, saga, 1)).value == [3 * n + 1 for n in range(250)]
-
-
-async def two_in_flight(client, fleet, ledger, *, there=None, **options):
-    """Run a -> map until the caller and the worker `x` are each held in their first element."""
-    here, away = Hold(), Hold(then=there)
-    e = ledger.step("e", run=by_place(caller=here, x=away))
-    saga = chain(ledger.step("a"), lambda after: e.options(after=after).map(ITEMS, **SHARED))
-    owner = launch(client, saga)
-    await here.reached()
-    helper = await fleet.worker(saga, name="x", **options)
-    await away.reached()
-    return owner, helper, here, away
-
-
-@pytest.mark.parametrize("ending", [ValueError("no"), Halt("enough"), SystemExit()], ids=repr)
-async def test_an_ending_on_a_helper_ends_the_run(client, fleet, ledger, ending):
-    here, away = Hold(), Hold(then=ending)
-    saga = mapping(ledger.step("e", run=by_place(owner=here, x=away)))
-    await fleet.worker(saga, name="owner")
-    run = await start(client, saga)
-    await here.reached()
-    await fleet.worker(saga, name="x")
-    await away.reached()
-    path = ledger.by["x"][0].removeprefix("run ")
-    away.release()
-    for _ in range(3):
-        await let_workers_look(client)
-    here.release()
-
-    outcome = await outcome_of(run)
-    assert len(indexes(ledger.events, "run")) == 2
-    if isinstance(ending, ValueError):
-        assert (outcome.step, outcome.path, outcome.error.message) == ("e", path, "no")
-    elif isinstance(ending, Halt):
-        assert (outcome.path, outcome.reason, ledger.in_place) == (path, "enough", ["e[0]"])
-        await run.undo()
-    else:
-        assert isinstance(outcome, Aborted)
-        assert path in outcome.interrupted
-        await run.undo()
-    assert ledger.in_place == []
-
-
-@pytest.mark.parametrize("cause", ["failure", "undo", "cancel", "halt"])
-async def test_a_helper_records_its_result_but_starts_no_more(client, fleet, ledger, cause):
-    here = Hold(then={"failure": ValueError(), "halt": Halt()}.get(cause))
-    away = Hold()
-    e = ledger.step("e", run=by_place(caller=here, x=away))
-    saga = chain(ledger.step("a"), lambda after: e.options(after=after).map(ITEMS, **SHARED))
-    owner, run = launch(client, saga), client.get(RUN_ID)
-    await here.reached()
-    await fleet.worker(saga, name="x")
-    await away.reached()
-    theirs = ledger.by["x"][0].removeprefix("run ")
-    request = asyncio.create_task(getattr(run, cause, run.status)())
-    await let_workers_look(client)
-    await let_workers_look(client)
-    here.release()
-
-    assert await still_waiting(owner)
-    await let_workers_look(client)
-    assert not [event for event in ledger.events if event.startswith("undo")]
-    away.release()
-    await asyncio.gather(owner, request)
-
-    assert len(indexes(ledger.events, "run")) == 2
-    if cause in ("cancel", "halt"):
-        assert theirs in ledger.in_place
-        await run.undo()
-    assert f"undo {theirs}" in ledger.events
-    assert ledger.in_place == []
-
-
-async def test_undo_after_an_abort_waits_for_the_helpers(client, fleet, ledger):
-    owner, _, _, away = await two_in_flight(client, fleet, ledger)
-    owner.cancel()
-    await asyncio.wait([owner], timeout=5)
-    assert owner.cancelled()
-    undoing = asyncio.create_task(client.get(RUN_ID).undo())
-    assert await still_waiting(undoing) or away.cancellations
-    away.release()
-
-    assert (await undoing).rollback_failures == ()
-    assert len(indexes(ledger.events, "run")) == 2
-    assert ledger.in_place == []
-
-
-async def test_a_stopping_helper_gives_back_the_rest_of_its_page(client, fleet, ledger):
-    owner, helper, here, away = await two_in_flight(
-        client, fleet, ledger, grace=HOUR, lease_ttl=HOUR
-    )
-    helper.worker.stop()
-    away.release()
-    await helper.stop()
-    here.release()
-
-    assert (await asyncio.wait_for(owner, 30)).value == ITEMS
-    assert len(ledger.by["x"]) == 1
-    assert sorted(indexes(ledger.events, "run")) == ITEMS
-
-
-async def test_a_dead_helpers_page_is_finished_by_the_others(client, fleet, ledger):
-    owner, helper, here, _ = await two_in_flight(client, fleet, ledger)
-    await helper.crash()
-    here.release()
-
-    assert (await owner).value == ITEMS
-    repeats = Counter(indexes(ledger.events, "run")) - Counter(ITEMS)
-    assert list(repeats.elements()) == indexes(ledger.by["x"], "run")
-
-
-async def test_a_rollback_compensates_a_dead_helpers_element_after_its_lease(client, fleet, ledger):
-    owner, helper, here, _ = await two_in_flight(client, fleet, ledger, lease_ttl=1)
-    undoing = asyncio.create_task(client.get(RUN_ID).undo())
-    await let_workers_look(client)
-    await let_workers_look(client)
-    await helper.crash(lapse=False)
-    here.release()
-    await asyncio.gather(owner, undoing)
-
-    assert indexes(ledger.events, "compensate") == indexes(ledger.by["x"], "run")
-    assert ledger.in_place == []
-
-
-async def test_a_new_owner_does_not_repeat_what_a_live_helper_has(client, fleet, ledger):
-    here, away = Hold(), Hold()
-    saga = mapping(ledger.step("e", run=by_place(doomed=here, x=times(1, away))))
-    doomed = await fleet.worker(saga, name="doomed")
-    run = await start(client, saga)
-    await here.reached()
-    await fleet.worker(saga, name="x")
-    await away.reached()
-    await doomed.crash()
-    await fleet.worker(saga, name="heir")
-    await let_workers_look(client)
-    away.release()
-
-    assert (await outcome_of(run)).value == ITEMS
-    assert Counter(indexes(ledger.events, "run")) - Counter(ITEMS) == {0: 1}
 
 
 @pytest.mark.parametrize(("max_failures", "status"), [(4, "completed"), (3, "failed")])
@@ -396,3 +223,40 @@ async def test_distributed_maps_side_by_side_and_within_each_other(client, fleet
         assert (outcome.path, ledger.in_place) == ("flat[11]", [])
     else:
         assert outcome.value == ([[0, 1, 2]] * 6, ITEMS)
+
+
+async def test_elements_on_helpers_read_spawned_runs_and_share_a_lock(client, fleet, ledger):
+    inside = []
+
+    @step(gates=[Lock("door")])
+    async def alone(outcome) -> int:
+        inside.append(outcome.value)
+        await asyncio.sleep(0.002)
+        assert inside == [outcome.value]
+        return inside.pop()
+
+    e, u = ledger.step("e", run=Meeting("owner", "x")), ledger.step("u", hooks=())
+
+    @reactor
+    def element(item):
+        return alone(u.spawn(e(item)))
+
+    saga = chain(chain(lambda after: element.map(ITEMS, **SHARED), name="child"))
+    await fleet.worker(saga, name="owner", concurrency=1, lease_ttl=HOUR)
+    await fleet.worker(saga, name="x", concurrency=1, lease_ttl=HOUR)
+    assert (await outcome_of(await start(client, saga))).unwrap() == ITEMS
+    assert len(ledger.events) == 24
+
+
+async def test_a_handoff_in_an_element_moves_the_map_to_the_workers(client, fleet, ledger):
+    e1, e2 = ledger.steps("e1 e2", e1=Meeting("caller", "x"))
+
+    @reactor
+    def element(item):
+        return e2(e1.options(handoff="after")(item))
+
+    saga = mapping(element)
+    await fleet.worker(saga, name="x")
+    assert isinstance(await launch(client, saga), Pending)
+    assert (await outcome_of(client.get(RUN_ID))).value == ITEMS
+    assert (len(ledger.by["caller"]), len(ledger.by["x"])) == (1, 23)

@@ -11,8 +11,8 @@ from tests.support.ledger import Hold, times
 from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
     CHILD,
+    ELEMENT,
     HOUR,
-    PAGE,
     abort_at,
     at_depths,
     at_every_depth,
@@ -129,7 +129,7 @@ async def test_a_request_outlives_its_sender_and_the_owner(client, fleet, ledger
     assert ledger.by["worker"] == hooks
 
 
-@at_depths(CHILD, PAGE)
+@at_depths(CHILD, ELEMENT)
 @pytest.mark.parametrize(
     ("verb", "hooks"), [("undo", ["compensate flaky", "undo a"]), ("cancel", [])]
 )

@@ -88,8 +88,8 @@ async def test_five_fruitless_recoveries_abort_the_run(client, fleet, ledger, de
     aborted = await outcome_of(run)
     assert isinstance(aborted, Aborted)
     assert "progress" in str(aborted.cause)
-    assert (await summary_of(client)).attention
     await let_workers_look(client)
+    assert (await summary_of(client)).attention
     assert ledger.by["worker"] == []
 
     hold.release()
@@ -115,7 +115,7 @@ async def test_progress_starts_the_count_again(client, fleet, ledger, shape):
         @reactor
         def saga():
             element = ledger.step("e", run=hang_once)
-            element.map(range(8), concurrency=1, distribute=shape == "pages")
+            element.map(range(8), concurrency=1, batch_size=3, distribute=shape == "pages")
 
     run = await start(client, saga)
     for _ in range(8):
@@ -185,6 +185,10 @@ def with_everything(effects, *, fails):
     return saga
 
 
+def in_any_page_order(events):
+    return [event.replace("p[1]", "p[0]") for event in events]
+
+
 @pytest.mark.parametrize("fails", [False, True], ids=["completes", "fails"])
 async def test_a_crash_after_any_commit_changes_nothing_but_a_repeat(client, fleet, effects, fails):
     saga = with_everything(effects, fails=fails)
@@ -208,7 +212,9 @@ async def test_a_crash_after_any_commit_changes_nothing_but_a_repeat(client, fle
         where = f"crashed after {commits} commits: {effects.events}"
         assert outcome.status == ("failed" if fails else "completed"), where
         assert outcome.rollback_failures == () if fails else outcome.value == [0, 1], where
-        assert list(dict.fromkeys(effects.events)) == expected, where
+        assert in_any_page_order(dict.fromkeys(effects.events)) == in_any_page_order(expected), (
+            where
+        )
         repeats = Counter(effects.events) - Counter([*expected, "run flaky"])
         assert repeats.total() <= 1, where
         if not crashed:

@@ -263,9 +263,11 @@ async def test_a_worker_in_a_with_block_shares_its_callers_runtime(open_runtime,
 
 @pytest.mark.parametrize(
     "options",
-    [{"concurrency": 0}, {"queues": []}, {"queues": "mail"}, {"queues": [""]}, {"grace": -1}],
+    [{"concurrency": 0}, {"queues": []}, {"queues": [""]}, {"grace": -1}],
     ids=str,
 )
 async def test_a_bad_worker_option_is_named(client, options):
-    with pytest.raises((ValueError, TypeError, ReactorError), match=next(iter(options))):
+    with pytest.raises(
+        (ValueError, TypeError, ReactorError), match=next(iter(options)).rstrip("s")
+    ):
         Worker(client, **options)

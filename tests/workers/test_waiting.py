@@ -19,11 +19,13 @@ from asyncreactor import (
     reactor,
     sleep,
 )
-from tests.support.ledger import Hold, times
+from asyncreactor.execution import patience
+from tests.support.ledger import Hold, perform, times
 from tests.support.waiting import eventually, library_tasks, reaches
 from tests.workers.helpers import (
+    ELEMENT,
     HOUR,
-    PAGE,
+    RUN_ID,
     TOP,
     at_depths,
     at_every_depth,
@@ -34,6 +36,7 @@ from tests.workers.helpers import (
     parked,
     start,
     summary_of,
+    warnings_about,
 )
 
 WAITS = ["sleep", "retry", "retry_after"]
@@ -63,7 +66,7 @@ async def test_a_waiting_run_uses_no_slot_and_keeps_its_time(client, fleet, ledg
     assert depth.flat(ledger.events) == ["run w"]
 
 
-@at_depths(TOP, PAGE)
+@at_depths(TOP, ELEMENT)
 @pytest.mark.parametrize("kind", WAITS)
 async def test_a_wait_ends_on_time_in_another_process(client, fleet, ledger, depth, kind):
     saga = depth.chain(*waiting(ledger, kind, 0.2), ledger.step("b"))
@@ -164,8 +167,29 @@ async def test_a_hook_that_waits_to_retry_parks_the_rollback(client, fleet, ledg
     assert depth.flat(ledger.events)[3:] == ["compensate c", "undo b"]
 
 
+async def test_a_rollback_parks_only_when_every_undo_waits(client, fleet, ledger):
+    hold = Hold()
+    e = ledger.step(
+        "e",
+        undo=lambda: perform([None, hold, RetryAfter(HOUR)][current_step().index]),
+    )
+
+    @reactor
+    def saga():
+        ledger.step("z", run=ValueError())(e.map(range(3), concurrency=2))
+
+    await fleet.worker(saga)
+    await start(client, saga)
+    await hold.reached()
+    await asyncio.sleep(0.2)
+    hold.release()
+    await parked(client)
+    await client.advance(RUN_ID)
+    assert ledger.events[5:] == ["undo e[2]", "undo e[1]", "undo e[0]"]
+
+
 async def test_a_hooks_attempts_are_counted_across_parks(client, fleet, ledger):
-    b = ledger.step("b", undo=OSError(), undo_retry=Retry(attempts=3, delay=0.02))
+    b = ledger.step("b", undo=OSError(), undo_retry=Retry(attempts=3, delay=0.1))
     saga = chain(ledger.step("a"), b, ledger.step("c", run=ValueError()))
     await fleet.worker(saga)
     failure = await outcome_of(await start(client, saga))
@@ -232,6 +256,38 @@ async def test_wait_bounds_a_parked_wait_for_a_lock(client, fleet, ledger):
     assert failure.step == "b"
     assert isinstance(failure.error, Busy) or failure.error.type_name.endswith("Busy")
     assert ledger.events == ["run h", "run a", "undo a"]
+
+
+@pytest.mark.parametrize("what", ["gate", "spawned run"])
+async def test_a_caller_gives_up_where_a_worker_warns_once(
+    client, fleet, ledger, logs, monkeypatch, what
+):
+    assert patience._USUAL == 30_000
+    monkeypatch.setattr(patience, "_USUAL", 100)
+    hold = Hold()
+    holder = chain(ledger.step("h", run=hold, gates=[Lock("door")]), name="holder")
+    side = chain(ledger.step("u"), name="side", queue="late")
+
+    @reactor
+    def saga():
+        if what == "gate":
+            return ledger.step("b", gates=[Lock("door")])()
+        return ledger.step("b")("b", side.spawn())
+
+    holding = launch(client, holder, id="holder")
+    await hold.reached()
+    assert isinstance((await launch(client, saga, id="impatient")).error, Busy)
+    await fleet.worker(saga)
+    run = await start(client, saga)
+    await eventually(lambda: warnings_about(logs))
+    await parked(client)
+    await client.advance(run.id)
+    hold.release()
+    await holding
+    await fleet.worker(side, queues=["late"])
+
+    assert (await outcome_of(run)).value == "b"
+    assert len(warnings_about(logs)) == 1
 
 
 async def test_time_behind_the_runs_own_steps_is_not_waiting(client, fleet, ledger):
