@@ -18,7 +18,7 @@ from asyncreactor.definition.nodes import (
     StepNode,
 )
 from asyncreactor.errors import InvalidInput
-from asyncreactor.values.packed import convert, pack
+from asyncreactor.values.packed import accept
 from asyncreactor.values.shape import Mismatch
 from asyncreactor.values.wire import MASK, Limits
 
@@ -115,7 +115,7 @@ class Plan:
         inputs = {}
         for name, shape in function.parameters.items():
             try:
-                inputs[name] = pack(shape, convert(shape, given[name]), limits)
+                inputs[name] = accept(shape, given[name], limits)
             except Mismatch as error:
                 raise InvalidInput(f"{self.name}: invalid input {error.about(name)}") from None
         return inputs

@@ -17,7 +17,7 @@ from asyncreactor.outcomes import Outcome, Pending, Status
 from asyncreactor.runtime import stored, watching
 from asyncreactor.stores import ops
 from asyncreactor.values.library import SOURCE
-from asyncreactor.values.packed import convert, pack
+from asyncreactor.values.packed import accept
 from asyncreactor.values.shape import Mismatch
 
 _OPEN: list[str] = [Status.PENDING, Status.RUNNING, Status.PAUSED]
@@ -72,7 +72,7 @@ class _Resume:
     def _stored(self, node: InterruptNode, payload: object) -> bytes:
         token = SOURCE.set(self._host.link)
         try:
-            return pack(node.payload, convert(node.payload, payload), self._host.limits)
+            return accept(node.payload, payload, self._host.limits)
         finally:
             SOURCE.reset(token)
 
@@ -124,7 +124,9 @@ class _Resume:
             ops.Blob(messages.encode(answer)),
             before=(state.until or None) if answer.kind == "resumed" else None,
             statuses=_OPEN,
-            restatus=(Status.PAUSED, Status.RUNNING),
+            restatus=(Status.PAUSED, Status.RUNNING)
+            if state.attempt or not node.background
+            else None,
             wake=True,
         )
         if not (node.background or parked):

@@ -76,10 +76,10 @@ def pack(shape: Shape, value: Any, limits: wire.Limits) -> bytes:
     try:
         if type(value) is dict and _is_flat(value, shape.flat, limits.size):
             dumped = value
-        elif type(value) in _SMALL or (least := _weigh(value, {}, limits.depth)) <= limits.size:
-            dumped = shape.dump(value, limits.depth)
         else:
-            raise _too_large(f"at least {least:,}", limits)
+            if type(value) not in _SMALL:
+                _check_weight(value, limits)
+            dumped = shape.dump(value, limits.depth)
         raw = wire.encode(dumped)
     except UnicodeError:
         raise Mismatch("holds text that is not valid Unicode") from None
@@ -88,6 +88,22 @@ def pack(shape: Shape, value: Any, limits: wire.Limits) -> bytes:
     if len(raw) > limits.size:
         raise _too_large(f"{len(raw):,}", limits)
     return raw
+
+
+def accept(shape: Shape, value: Any, limits: wire.Limits) -> bytes:
+    """`pack` for a value from outside, which is converted first."""
+    if type(value) is not dict or not _is_flat(value, LOOSE.flat, limits.size):
+        _check_weight(value, limits)
+    return pack(shape, convert(shape, value), limits)
+
+
+def _check_weight(value: Any, limits: wire.Limits) -> None:
+    try:
+        least = _weigh(value, {}, limits.depth)
+    except RecursionError:
+        raise too_deep() from None
+    if least > limits.size:
+        raise _too_large(f"at least {least:,}", limits)
 
 
 def _is_flat(value: dict[Any, Any], allowed: frozenset[type], room: int) -> bool:

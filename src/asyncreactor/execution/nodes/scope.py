@@ -157,11 +157,11 @@ class Scope(Activity[ComposeNode], kind="reactor"):
         node, values = child.node, self._values
         if child.state.done:
             return DONE
+        if node.handoff == "before" and not child.state.started:
+            self._hand_off(child)
         for name in node.reads:
             if name not in values and (verdict := await self._fetch(name, child)) is not None:
                 return verdict
-        if node.handoff == "before" and not child.state.started:
-            self._hand_off(child)
         verdict = await child.forward()
         if verdict is DONE:
             if node.handoff == "after":
