@@ -13,6 +13,7 @@ from tests.chaos import audit
 from tests.chaos.stages import STAGES
 from tests.chaos.transfers import LEASE, REACTORS, Log
 from tests.support.processes import Processes
+from tests.support.waiting import eventually
 
 ROLES = ("worker", "worker", "caller", "caller")
 _UNFINISHED = ("pending", "running", "rolling_back", "paused", "aborted")
@@ -106,11 +107,12 @@ async def storm(stage, directory, *, seconds, seed, rate=50, gap=1.5, only=None)
                 await asyncio.sleep(dice.uniform(0.5, 1.5) * gap)
                 await faults[name]()
                 done[name] += 1
+            await _work_flows_again(log)
             await crew.dismiss("caller")
             statuses, wrong = await _let_it_settle(url, log)
             await crew.dismiss("worker")
     counts, unbalanced = audit.audit(audit.read(log), statuses, crew.was_frozen)
-    if counts["completed"] < max(counts["asked"] / 2, seconds * rate / 5, 1):
+    if counts["completed"] < seconds * rate / 3:
         wrong.append(f"only {counts['completed']} of {counts['asked']} runs completed")
     return counts, done, [*crew.crashes(), *wrong, *unbalanced]
 
@@ -123,6 +125,18 @@ def _quiet(processes, path):
     finally:
         with path.open("w") as file, contextlib.redirect_stdout(file):
             processes.__exit__()
+
+
+async def _work_flows_again(log):
+    """After the last fault, the processes that lived through it must complete runs again."""
+    start = log.stat().st_size
+
+    def callers_are_told_of_completions():
+        with log.open("rb") as lines:
+            lines.seek(start)
+            return lines.read().count(b'"completed"') >= 20
+
+    await eventually(callers_are_told_of_completions, timeout=_CALM_PATIENCE, interval=0.1)
 
 
 async def _let_it_settle(url, log):

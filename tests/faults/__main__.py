@@ -42,7 +42,10 @@ def main():
                 began, examples = time.monotonic(), max(1, int(options.sagas * STORES[store]))
                 counts = do(part, url, examples, options.seed)
                 listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-                print(f"{part} on {store} passed in {time.monotonic() - began:.0f} s: {listed}", flush=True)
+                print(
+                    f"{part} on {store} passed in {time.monotonic() - began:.0f} s: {listed}",
+                    flush=True,
+                )
 
 
 main()

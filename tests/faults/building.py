@@ -9,12 +9,13 @@ import asyncreactor as ar
 from tests.faults import shapes
 from tests.faults.model import FAILED
 
-GATES = {"lock": ar.Lock("a"), "semaphore": ar.Semaphore("s", 2)}
-#: These hold nothing that the ledger can see.
-OTHER_GATES = {
+_WAITS = {"wait": 250, "rollback_wait": 250}
+GATES = {
+    "lock": ar.Lock("a", **_WAITS),
+    "semaphore": ar.Semaphore("s", 2, **_WAITS),
     "rate": ar.RateLimit("r", per_second=2),
     "period": ar.Period("p", every=3600),
-    "ordered": ar.OrderedLock("o"),
+    "ordered": ar.OrderedLock("o", strict=False, wait=250),
 }
 
 
@@ -97,7 +98,7 @@ async def _hook(verb, cleanup, given):
 
 
 def _gates(shape):
-    return [(GATES | OTHER_GATES)[shape.gate]] if shape.gate else []
+    return [GATES[shape.gate]] if shape.gate else []
 
 
 def _step(shape):

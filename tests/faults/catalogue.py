@@ -87,7 +87,8 @@ TRIALS = {
     "step_gates": Trial(saga(each(Step("a", gate="lock")), Step("b", gate="semaphore"), boom)),
     "rate_limit": Trial(saga(each(Step("a", gate="rate")), b, gate="semaphore")),
     "period": Trial(saga(Step("a", gate="period"), b)),
-    "ordered_lock": Trial(saga(a, b, boom, gate="ordered")),
+    "ordered_lock": Trial(saga(a, boom, gate="ordered"), queued=True, runs=2),
+    "contended_lock": Trial(saga(a, Step("b", handoff="before"), gate="lock"), runs=2),
     "undone_on_abort": Trial(saga(a, b, c, on_abort="undo")),
     "recovered_on_abort": Trial(saga(a, b, boom, on_abort="recover")),
 }

@@ -10,7 +10,17 @@ from asyncreactor.stores.protocol import Unreachable
 from asyncreactor.stores.redis import script
 
 #: What can happen at one operation.
-FAULTS = ("crash_before", "crash_after", "lost_reply", "stolen_lease", "cancel", "outage")
+FAULTS = (
+    "crash_before",
+    "crash_after",
+    "lost_reply",
+    "late_request",  # It times out, and reaches the store long after its repeat.
+    "stolen_lease",
+    "cancel",
+    "outage",  # The process lives, but is cut off for longer than a lease.
+)
+#: The process copes with these by itself.
+HICCUPS = ("lost_reply", "late_request")
 
 
 class Backend:
@@ -106,13 +116,16 @@ class FaultyStore:
             await self._apply(batch[: at + (fault == "crash_after")])
             world.strike(fault, process)
             return await self._silence(batch, timeout)
-        early = []
+        if fault == "late_request" or (fault == "stolen_lease" and at):
+            now, replies = await self._apply(batch[:at])
+            world.strike(fault, process)
+            if fault == "late_request":
+                world.stragglers.append(asyncio.create_task(self._straggle(batch[at])))
+            return now, [*replies, *[Unreachable("no answer")] * len(batch[at:])]
         if fault in ("stolen_lease", "cancel"):
-            _, early = await self._apply(batch[:at])
             world.strike(fault, process)
             await process.connected.wait()
-        now, replies = await self._apply(batch[len(early) :])
-        replies = [*early, *replies]
+        now, replies = await self._apply(batch)
         if fault == "lost_reply":
             world.strike(fault, process)
             replies[at] = Unreachable("the reply was lost")
@@ -125,6 +138,10 @@ class FaultyStore:
             if not isinstance(op, ops.Tidy):
                 self._world.note(self._process, op, reply)
         return now, replies
+
+    async def _straggle(self, op):
+        await asyncio.sleep(self._world.random.choice([0.02, 0.3, 1, 3]))
+        await self._apply([op])
 
     async def _silence(self, batch, timeout):
         await asyncio.sleep(timeout)

@@ -1,29 +1,33 @@
 """Hypothesis strategies for sagas and trials. Each shrinks towards a few plain steps."""
 
+import dataclasses
 import itertools
 
 from hypothesis import strategies as st
 
+from tests.faults.clients import RESCUES
 from tests.faults.faulty_store import FAULTS
 from tests.faults.shapes import Flow, Interrupt, Map, Sleep, Spawn, Step, Switch
-from tests.faults.trial import RESCUES, Trial
+from tests.faults.trial import Trial
 
 _MISBEHAVIOURS = ("raise", "fail", "skip", "flaky", "poll", "halt", "timeout", "bad_argument")
-_MOST_NODES = 12
+_MOST_NODES = 14
 
 
 class _Author:
     """Writes one saga. `within` has what encloses a node: "map", "spawn" or "gate"."""
 
-    def __init__(self, draw):
+    def __init__(self, draw, alone):
         self.draw = draw
+        #: Whether only one run of it goes on at a time.
+        self.alone = alone
         self.numbers = itertools.count()
         self.nodes = 0
         # Each feature is off in most sagas, so that the others meet undiluted.
-        self.features = {f for f in ("gates", "workers", "pivots", "waits") if self.chance(4)}
+        self.features = {f for f in ("gates", "workers", "pivots", "waits") if self.chance(3)}
 
     def chance(self, one_in):
-        return self.draw(st.integers(1, one_in)) == one_in
+        return self.pick(*[False] * (one_in - 1), True)
 
     def pick(self, *choices):
         return self.draw(st.sampled_from(choices))
@@ -63,7 +67,7 @@ class _Author:
         name, nodes = self.name("f"), []
         gate = "lock" if "spawn" not in within and self.may("gates", 4) else None
         within = within | ({"gate"} if gate and depth else set())
-        for _ in range(self.draw(st.integers(1, 3 if depth else 5))):
+        for _ in range(self.draw(st.sampled_from((2, 1, 3) if depth else (2, 3, 4, 5, 6)))):
             if not nodes or self.nodes < _MOST_NODES:
                 earlier = tuple(node.name for node in nodes[-3:] if self.chance(2))
                 nodes.append(self.node(within, depth + 1, earlier))
@@ -98,7 +102,7 @@ class _Author:
             needs,
             expires=self.may("workers", 4),
             background=self.may("workers", 3),
-            correlated="map" not in within and self.chance(3),
+            correlated=self.alone and "map" not in within and self.chance(3),
         )
 
     def map(self, within, depth, needs):
@@ -120,26 +124,30 @@ class _Author:
         )
 
 
-@st.composite
-def sagas(draw):
-    return _Author(draw).flow(set(), 0)
-
-
 _paces = st.integers(0, 999).map(lambda n: (n + 1) % 1000)
-
-calm_trials = st.builds(Trial, sagas(), _paces, instant=st.just(True))
-
-faulty_trials = st.builds(
-    Trial,
-    sagas(),
-    _paces | st.just(0),
-    st.lists(
-        st.tuples(st.integers(0, 8) | st.integers(0, 40), st.sampled_from(FAULTS)),
-        min_size=1,
-        max_size=3,
-        unique_by=lambda fault: fault[0],
-    ).map(lambda faults: tuple(sorted(faults))),
-    rescue=st.sampled_from(RESCUES),
-    queued=st.booleans(),
-    regret=st.booleans(),
+_faults = st.dictionaries(
+    st.sampled_from([*range(10), *range(50)]), st.sampled_from(FAULTS), min_size=1, max_size=3
 )
+
+
+@st.composite
+def _calm_trials(draw):
+    return Trial(_Author(draw, alone=True).flow(set(), 0), draw(_paces), instant=True)
+
+
+@st.composite
+def _faulty_trials(draw):
+    author = _Author(draw, alone=draw(st.sampled_from([True, True, True, False])))
+    saga = author.flow(set(), 0)
+    return Trial(
+        dataclasses.replace(saga, on_abort=author.rarely(6, "keep", "undo", "recover")),
+        pace=author.rarely(4, draw(_paces), 0),
+        faults=tuple(sorted(draw(_faults).items())),
+        rescue=author.pick(*RESCUES),
+        queued=author.chance(4),
+        regret=author.chance(3),
+        runs=1 if author.alone else 2,
+    )
+
+
+calm_trials, faulty_trials = _calm_trials(), _faulty_trials()

@@ -5,34 +5,39 @@ import re
 from collections import defaultdict
 
 from tests.faults.model import meaning
-from tests.faults.shapes import Flow, Spawn, Step, by_name, last_name
+from tests.faults.shapes import Flow, Interrupt, Spawn, Step, by_name, last_name
 
 _HOLDERS = {"lock": 1, "semaphore": 2}
 
 
-def check(saga, world, endings, root_id, undo_asked):
-    calls, spawns = world.ledger.calls, [n for n in saga.walk() if isinstance(n, Spawn)]
-    assert {call.run_id for call in calls} <= set(endings), (
-        "a body ran for a run that is not stored"
-    )
+def check(saga, world, endings, root_ids):
+    calls = world.ledger.calls
+    assert {call.run_id for call in calls} <= set(endings), "a body ran for an unknown run"
     _keys(calls)
-    _gates(by_name(saga), calls)
-    spawned = {}
-    for run_id, ending in endings.items():
-        shape = saga
-        if run_id != root_id:
-            name = ending.reactor.rpartition("/")[2]
-            assert spawned.setdefault(name, run_id) == run_id, f"{name} was spawned twice"
-            shape = next(spawn.run for spawn in spawns if spawn.run.name == name)
-            shape = shape if isinstance(shape, Flow) else Flow(name, nodes=(shape,))
-        run = _Run(shape, [call for call in calls if call.run_id == run_id], ending)
-        run.judge(may_be_undone=undo_asked if run_id == root_id else not run.calls)
-    root = endings[root_id].outcome
+    _gates(saga, calls, root_ids)
+    for root_id in root_ids:
+        undone = root_id in world.undo_asked or (saga.on_abort == "undo" and world.struck)
+        _Run(saga, calls, endings[root_id]).judge(may_be_undone=undone, recovered=world.struck)
+        _spawns(saga, calls, endings, root_id)
+    for told in world.told:
+        final = endings[told.run_id].outcome.status
+        if told.status in ("completed", "halted", "failed", "cancelled") and told.status != final:
+            undone = told.status != "failed" and told.run_id in world.undo_asked
+            assert undone and final == "cancelled", f"it is {final}, but a client got {told}"
+
+
+def _spawns(saga, calls, endings, root_id):
+    shapes = {node.name: node.run for node in saga.walk() if isinstance(node, Spawn)}
+    root, spawned, began = endings[root_id].outcome, {}, set()
+    for run_id in (run_id for run_id in endings if run_id.startswith(f"{root_id}/")):
+        name = endings[run_id].reactor.rpartition("/")[2]
+        assert spawned.setdefault(name, run_id) == run_id, f"{name} was spawned twice"
+        run = _Run(shapes[name], calls, endings[run_id])
+        run.judge(may_be_undone=not run.calls and root.status != "completed")
+        began |= {run_id} if run.calls else set()
     if root.status == "completed":
         assert set(spawned) == meaning(saga).spawned
-        assert all(endings[run_id].outcome.status != "cancelled" for run_id in spawned.values())
     elif root.status in ("failed", "cancelled"):
-        began = {call.run_id for call in calls} - {root_id}
         assert began <= set(root.left_running), "a spawned run began, and was not reported"
 
 
@@ -46,13 +51,21 @@ def _keys(calls):
             assert call.forward_key == own, f"not the step's own key: {call}"
 
 
-def _gates(shapes, calls):
+def _gates(saga, calls, root_ids):
+    shapes, sure = by_name(saga), [call for call in calls if not call.in_doubt]
     for gate, limit in _HOLDERS.items():
-        steps = [c for c in calls if c.verb != "undo_all" and not c.in_doubt]
-        holders = [call for call in steps if shapes[last_name(call.path)].gate == gate]
+        holders = [
+            call
+            for call in sure
+            if call.verb != "undo_all" and shapes[last_name(call.path)].gate == gate
+        ]
         for call in holders:
             inside = sum(other.began <= call.began < other.ended for other in holders)
             assert inside <= limit, f"{inside} hold the {gate} at {call}"
+    if saga.gate in ("lock", "ordered"):
+        for first, second in itertools.combinations((c for c in sure if c.run_id in root_ids), 2):
+            apart = first.run_id == second.run_id or first.ended < second.began
+            assert apart, f"two runs hold the reactor's lock at {second}"
 
 
 def _results_in(value):
@@ -77,8 +90,10 @@ def _within(path, scope):
 
 class _Run:
     def __init__(self, shape, calls, ending):
+        calls = [call for call in calls if call.run_id == ending.outcome.run_id]
         self.shape, self.calls, self.ending = shape, calls, ending
-        self.shapes, self.meaning = by_name(shape), meaning(shape)
+        self.shapes = by_name(shape)
+        self.meaning = meaning(shape, "" if isinstance(shape, Flow) else shape.name)
         self.bodies = [call for call in calls if call.verb == "run"]
         self.hooks = [call for call in calls if call.verb != "run"]
         self.tries = defaultdict(list)
@@ -89,8 +104,8 @@ class _Run:
             for node in getattr(flow, "nodes", ()):
                 self.above[node.name] = set(node.needs).union(*map(self.above.get, node.needs))
 
-    def judge(self, *, may_be_undone):
-        self.effects_match_the_outcome(may_be_undone)
+    def judge(self, *, may_be_undone, recovered=False):
+        self.effects_match_the_outcome(may_be_undone, recovered)
         self.nothing_stored_is_repeated()
         self.results_are_the_stored_ones()
         self.bodies_wait_for_what_they_need()
@@ -107,7 +122,7 @@ class _Run:
     def doomed_around(self, path):
         return [element for element in self.meaning.doomed if _within(path, element)]
 
-    def effects_match_the_outcome(self, may_be_undone):
+    def effects_match_the_outcome(self, may_be_undone, recovered):
         ending, meant = self.ending, self.meaning
         status, reported = ending.outcome.status, {path for path, _ in ending.reported}
         unreported = {
@@ -119,20 +134,23 @@ class _Run:
         passed = [body for body in pivots if body.how in ("ok", "skip")]
         if any(not body.in_doubt for body in passed):
             assert status not in ("failed", "cancelled"), f"{status} after its pivot"
+        # A halt denies a step its retry, which makes that step a failure.
+        may_fail = not meant.completes or (
+            meant.may_halt and any(body.how == "raised" for body in self.bodies)
+        )
         if status == "completed":
+            if passed and recovered:  # `recover()` accepts the elements that have failed so far.
+                meant = meaning(self.shape, limits=False)
             assert meant.completes, "it completed, although a step cannot succeed"
-            assert (
-                _unnumbered(ending.value) == meant.value
-                or self.shape.nodes[0].name == self.shape.name
-            )
+            assert _unnumbered(ending.value) == meant.value, ending.value
             assert meant.effects <= ending.in_place, f"missing: {meant.effects - ending.in_place}"
             assert unreported <= meant.effects, f"left behind: {unreported - meant.effects}"
         elif status in ("failed", "cancelled"):
             assert not unreported, f"left behind: {unreported}"
-            assert may_be_undone if status == "cancelled" else not meant.completes, ending.outcome
+            assert may_be_undone if status == "cancelled" else may_fail, ending.outcome
         else:
             assert meant.may_halt if status == "halted" else status == "aborted", ending.outcome
-            assert status == "halted" or (passed and not meant.completes), ending.outcome
+            assert status == "halted" or (passed and may_fail), ending.outcome
         if status not in ("failed", "cancelled"):
             for hook in self.hooks:
                 assert self.doomed_around(hook.path), f"the run is {status}, after {hook}"
@@ -177,6 +195,10 @@ class _Run:
 
     def hooks_fit_their_steps(self):
         for hook in self.hooks:
+            if hook.process.role == "client" and hook.process.cancelled:
+                # A run that waited for a gate after a resume goes on without its caller.
+                detached = any(isinstance(node, Interrupt) for node in self.shape.walk())
+                assert detached or hook.began < hook.process.cancelled, f"after a cancel: {hook}"
             bodies = self.tries["run", hook.path]
             if hook.verb == "compensate":
                 stored = [b for b in bodies if b.how in ("ok", "skip") and not b.in_doubt]

@@ -4,27 +4,25 @@ import dataclasses
 import itertools
 from collections import Counter
 
-from tests.faults.faulty_store import FAULTS
-from tests.faults.trial import RESCUES, RUN_ID, play
+from tests.faults.clients import RESCUES
+from tests.faults.faulty_store import FAULTS, HICCUPS
+from tests.faults.trial import play
 
 
 def cases(trial, url):
-    """Every (operation, fault, rescue). A lost reply needs no rescue."""
-    operations = range(play(trial, url).counted)
+    """Every operation with every fault. The run is undone, and in another trial carried on."""
+    onward = [rescue for rescue in RESCUES if rescue != "undo"]
     return [
         dataclasses.replace(trial, faults=((operation, fault),), rescue=rescue)
-        for operation, fault in itertools.product(operations, FAULTS)
-        for rescue in (RESCUES[:1] if fault == "lost_reply" else RESCUES)
+        for operation, (at, fault) in itertools.product(
+            range(play(trial, url).counted), enumerate(FAULTS)
+        )
+        for rescue in (
+            [trial.rescue] if fault in HICCUPS else ["undo", onward[(operation + at) % 3]]
+        )
     ]
 
 
 def sweep(trials, url):
     """Play them all, and count the faults that struck."""
-    struck = Counter()
-    for trial in trials:
-        world = play(trial, url)
-        if world.struck == ["lost_reply"]:
-            assert all(call.how != "cut" or "slow" in call.path for call in world.ledger.calls)
-            assert world.endings[RUN_ID].outcome.status != "aborted" or "pivot" in repr(trial)
-        struck.update(world.struck)
-    return struck
+    return Counter(fault for trial in trials for fault in play(trial, url).struck)

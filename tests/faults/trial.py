@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 import asyncreactor as ar
 from tests.faults import judge
 from tests.faults.building import build, plain
+from tests.faults.clients import Client
 from tests.faults.faulty_store import Backend
-from tests.faults.shapes import Flow, by_name, last_name, needs_a_worker
+from tests.faults.shapes import Flow, needs_a_worker
 from tests.faults.virtual_time import simulate
 from tests.faults.world import LEASE, World
 from tests.support.shared_redis import delete_namespace
 
 RUN_ID = "run-1"
 SQLITE = "memory://"
-RESCUES = ("recover", "undo", "worker")
 _PATIENCE = 300
 _ENDED = ("completed", "failed", "halted", "cancelled")
 
@@ -29,7 +29,6 @@ class Trial:
     pace: int = 1
     #: The number of a store operation, and what happens at it.
     faults: tuple[tuple[int, str], ...] = ()
-    #: What a new process does about a fault: carry the run on, undo it, or leave it to a worker.
     rescue: str = "recover"
     #: Whether the first client starts the run for a worker, instead of running it.
     queued: bool = False
@@ -37,6 +36,8 @@ class Trial:
     regret: bool = False
     #: Whether the store and the hooks take no time, as in the reference model.
     instant: bool = False
+    #: How many runs of the saga go on side by side, and compete for its gates.
+    runs: int = 1
 
 
 @dataclass
@@ -65,8 +66,7 @@ class _Director(logging.Handler):
     def __init__(self, trial, url, namespace):
         super().__init__()
         self.trial, self.url, self.namespace = trial, url, namespace
-        self.shapes = by_name(trial.saga)
-        self.undo_asked = False
+        self.run_ids = [RUN_ID, *(f"run-{n + 1}" for n in range(1, trial.runs))]
         self.mishaps = []
 
     def emit(self, record):
@@ -106,7 +106,7 @@ class _Director(logging.Handler):
         world, trial = self.world, self.trial
         if trial.queued or needs_a_worker(trial.saga):
             world.start("worker", self.work)
-        world.start("client", self.first_client)
+        self.client(Client.begin)
         await self.clients_are_done()
         world.faults.clear()
         world.counted = world.operations
@@ -124,123 +124,44 @@ class _Director(logging.Handler):
                 if process.idle.is_set() and not process.dead:
                     if process.job.cancelled():
                         assert process.cancelled, f"{process.name} was cancelled by nobody"
+                        late = process.job_ended - process.cancelled[0] > 5
+                        assert not late, f"{process.name} was slow to be cancelled"
                     else:
                         process.job.result()
 
     def rescue(self, victim, fault):
         if victim.role == "worker" or self.trial.rescue == "worker":
             self.world.start("worker", self.work)
-        self.world.start("client", self.rescuer)
+        self.client(Client.rescue)
 
     async def work(self, runtime):
         await ar.Worker(runtime, grace=0.15).run()
 
-    async def first_client(self, runtime):
-        flow = self.world.flow.using(id=RUN_ID, runtime=runtime)
-        with self.giving_up(runtime):
-            if self.trial.queued:
-                await flow.start()
-            await self.see_through(
-                runtime, runtime.get(RUN_ID).result if self.trial.queued else flow.run
-            )
-            if self.trial.regret:
-                await self.see_through(runtime, lambda: self.undo(runtime))
+    def client(self, act):
+        async def job(runtime):
+            async with asyncio.TaskGroup() as group:
+                for run_id in self.run_ids:
+                    group.create_task(act(Client(self.trial, runtime, run_id)))
 
-    async def rescuer(self, runtime):
-        async def join():
-            return await self.world.flow.using(id=RUN_ID, runtime=runtime).run()
-
-        first = {
-            "recover": runtime.get(RUN_ID).recover,
-            "undo": lambda: self.undo(runtime),
-            "worker": runtime.get(RUN_ID).result,
-        }[self.trial.rescue]
-        with self.giving_up(runtime):
-            try:
-                await self.see_through(runtime, first)
-            except ar.RunNotFound:  # The fault came before the run was stored.
-                await self.see_through(runtime, join)
-
-    @contextlib.contextmanager
-    def giving_up(self, runtime):
-        """A client that a fault has touched may leave the run to that fault's rescuer."""
-        try:
-            yield
-        except (ar.LeaseLost, ar.StoreUnavailable, ar.Busy) as error:
-            process = next(p for p in self.world.processes if p.job is asyncio.current_task())
-            self.world.note(process, repr(error))
-            if not process.doubts:
-                raise
-
-    async def undo(self, runtime):
-        self.undo_asked = True
-        return await runtime.get(RUN_ID).undo()
-
-    async def see_through(self, runtime, act):
-        """Do what a careful user would, until the run has ended or is stuck past its pivot."""
-        run, recoveries = runtime.get(RUN_ID), 0
-        process = next(p for p in self.world.processes if p.job is asyncio.current_task())
-        for _ in range(100):
-            try:
-                outcome = await act()
-            except (ar.InvalidState, ar.AlreadyResumed) as error:
-                # Another client got there first, or the pivot is passed.
-                self.world.note(process, repr(error))
-                await asyncio.sleep(0.1)
-                act = run.recover if await run.status() == "running" else run.result
-                continue
-            self.world.note(process, outcome)
-            match outcome:
-                case ar.Paused(waiting=waiting):
-                    act = self.answer(run, waiting)
-                case ar.Pending():
-                    await asyncio.sleep(0.1)
-                    act = self.wait_for(run)
-                case ar.Aborted() if self.trial.saga.on_abort != "keep":
-                    self.undo_asked |= self.trial.saga.on_abort == "undo"
-                    await asyncio.sleep(0.5)
-                    act = run.result
-                case ar.Aborted() if recoveries < len(self.world.struck):
-                    act, recoveries = run.recover, recoveries + 1
-                case _:
-                    return outcome
-        raise AssertionError(f"the run is still {await run.status()}")
-
-    def wait_for(self, run):
-        async def result():
-            # With no worker, a run that its owner left needs someone to take it up.
-            if not any(process.role == "worker" for process in self.world.processes):
-                return await run.recover()
-            return await run.result()
-
-        return result
-
-    def answer(self, run, waiting):
-        async def act():
-            if paths := [path for path in waiting if not self.shapes[last_name(path)].expires]:
-                return await run.resume(min(paths), f"answer to {min(paths)}")
-            await asyncio.sleep(0.2)
-            return await run.result()
-
-        return act
+        self.world.start("client", job)
 
     async def audit(self, runtime):
         """Judge how things stand. Then mend the broken hooks, undo again, and judge that too."""
-        world, run = self.world, runtime.get(RUN_ID)
-        if world.struck:
-            await self.outlast_the_victims()
+        world = self.world
+        await self.outlast_the_victims()
         world.endings = await self.endings(runtime)
-        judge.check(self.trial.saga, world, world.endings, RUN_ID, self.undo_asked)
+        judge.check(self.trial.saga, world, world.endings, self.run_ids)
         await self.gates_are_free(runtime)
         world.first_calls = list(world.ledger.calls)
-        if getattr(world.endings[RUN_ID].outcome, "rollback_failures", None):
-            world.ledger.repaired = True
-            await run.undo()
-            endings = await self.endings(runtime)
-            judge.check(self.trial.saga, world, endings, RUN_ID, self.undo_asked)
-            assert {reason for _, reason in endings[RUN_ID].reported} <= {"outcome_unknown"}
+        world.ledger.repaired = True
+        for run_id in self.run_ids:
+            if getattr(world.endings[run_id].outcome, "rollback_failures", None):
+                left = (await runtime.get(run_id).undo()).rollback_failures
+                assert all(failure.reason == "outcome_unknown" for failure in left), left
+                judge.check(self.trial.saga, world, await self.endings(runtime), self.run_ids)
 
     async def outlast_the_victims(self):
+        await asyncio.gather(*self.world.stragglers)
         while any(not call.how for call in self.world.ledger.calls):
             await asyncio.sleep(0.5)
 
@@ -259,8 +180,8 @@ class _Director(logging.Handler):
     async def gates_are_free(self, runtime):
         """At once after a clean run, and when the holds of the dead have lapsed after any."""
         gated = any(getattr(node, "gate", None) for node in self.trial.saga.walk())
-        if gated and self.world.endings[RUN_ID].outcome.status in _ENDED:
-            lapse = any(process.doubts for process in self.world.processes)
+        if gated and all(end.outcome.status in _ENDED for end in self.world.endings.values()):
+            lapse = self.world.stragglers or any(p.doubts for p in self.world.processes)
             await asyncio.sleep(2 * LEASE if lapse else 0.5)
             held = [gate for gate in await runtime.gates() if gate.holders or gate.waiters]
             assert not held, f"gates are still held: {held}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import math
 import random
 
@@ -14,6 +15,7 @@ LEASE = 6.0
 #: A body or hook that ended this long before a fault has had ample time to be stored.
 STORED_WITHIN = 0.02
 _MOST_OPERATIONS = 20_000
+CURRENT = contextvars.ContextVar("process")
 
 
 class Process:
@@ -21,14 +23,14 @@ class Process:
         self.world, self.role = world, role
         self.name = f"{role}{len(world.processes)}"
         self.dead = False
-        self.cancelled = False
+        self.cancelled = None
         self.offline_until = self.unsure_until = -math.inf
         #: The spans of time in which what it finished may not have been stored.
         self.doubts = []
         #: Cleared while its operations are held up on the way.
         self.connected = asyncio.Event()
         self.connected.set()
-        self.job = None
+        self.job = self.job_ended = None
         self.idle = asyncio.Event()
         self._leave = asyncio.Event()
         self.life = asyncio.create_task(self._live(job), name=self.name)
@@ -38,16 +40,21 @@ class Process:
         return self.dead or self.world.clock.now < self.offline_until
 
     async def _live(self, job):
+        CURRENT.set(self)
         runtime = Runtime("memory://", reactors=[self.world.flow], lease_ttl=LEASE, state=self)
         runtime._store = FaultyStore(self)
         async with runtime:
             self.job = asyncio.create_task(job(runtime), name=f"{self.name} job")
-            self.job.add_done_callback(lambda _: self.idle.set())
+            self.job.add_done_callback(self._job_ended)
             await self._leave.wait()
             self.job.cancel()
             await asyncio.wait([self.job])
             if self.dead and not self.job.cancelled():
                 self.job.exception()
+
+    def _job_ended(self, _):
+        self.job_ended = self.world.clock.now
+        self.idle.set()
 
     def leave(self):
         self._leave.set()
@@ -77,11 +84,13 @@ class World:
         self.ledger = Ledger(clock)
         self.pace = trial.pace
         self.hook_time = 0 if trial.instant else 0.05
-        self.processes, self.struck, self.notes = [], [], []
+        self.processes, self.struck, self.stragglers, self.notes = [], [], [], []
+        #: The outcomes that clients got, and the runs that they asked to have undone.
+        self.told, self.undo_asked = [], set()
         self.operations = 0
         self.faults = dict(trial.faults)
         self._latency = 0 if trial.instant else 0.002
-        self._random = random.Random(trial.pace)
+        self.random = random.Random(repr((trial.pace, trial.faults)))
         self._rescue = rescue
 
     def start(self, role, job):
@@ -89,7 +98,7 @@ class World:
         return self.processes[-1]
 
     async def travel(self):
-        await asyncio.sleep(1e-6 + self._latency * self._random.random())
+        await asyncio.sleep(1e-6 + self._latency * self.random.random())
 
     def fault_in(self, process, batch):
         """Count these operations. Gives the place and kind of the fault among them, if any."""
@@ -106,7 +115,7 @@ class World:
         self.struck.append(fault)
         loop = asyncio.get_running_loop()
         match fault:
-            case "lost_reply":
+            case "lost_reply" | "late_request":
                 process.unsure_until = self.clock.now + 1
                 return
             case "crash_before" | "crash_after":
@@ -124,7 +133,7 @@ class World:
                 process.connected.clear()
                 loop.call_later(0.03, process.connected.set)
             case "cancel":
-                process.cancelled = True
+                process.cancelled = self.ledger.moment()
                 process.job.cancel()
                 if self.operations % 2:  # A second cancel pierces any shield.
                     loop.call_later(0.001, process.job.cancel)
@@ -151,7 +160,8 @@ class World:
                 self.faults.clear()
                 for process in self.processes:
                     process.leave()
-                await asyncio.wait([process.life for process in self.processes], timeout=120)
+                lives = [process.life for process in self.processes]
+                await asyncio.wait([*lives, *self.stragglers], timeout=120)
         for process in self.processes:
             assert process.life.done(), f"the runtime of {process.name} never closed"
             process.life.result()

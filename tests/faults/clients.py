@@ -1,0 +1,99 @@
+"""What a careful user does with one run, through the public API alone."""
+
+import asyncio
+import contextlib
+
+import asyncreactor as ar
+from tests.faults.faulty_store import HICCUPS
+from tests.faults.shapes import by_name, last_name
+from tests.faults.world import CURRENT, LEASE
+
+#: What a new process does about a fault: it calls `recover()` or `undo()`, waits for a worker to
+#: act, or runs the same id again.
+RESCUES = ("recover", "undo", "worker", "join")
+
+
+class Client:
+    def __init__(self, trial, runtime, run_id):
+        self.trial, self.process = trial, CURRENT.get()
+        self.world = self.process.world
+        self.flow = self.world.flow.using(id=run_id, runtime=runtime)
+        self.run = runtime.get(run_id)
+
+    async def begin(self):
+        with self._giving_up():
+            if self.trial.queued:
+                await self.flow.start()
+            await self._see_through(self.run.result if self.trial.queued else self.flow.run)
+            if self.trial.regret:
+                await self._see_through(self._undo)
+
+    async def rescue(self):
+        acts = (self.run.recover, self._undo, self.run.result, self.flow.run)
+        with self._giving_up():
+            try:
+                await self._see_through(acts[RESCUES.index(self.trial.rescue)])
+            except ar.RunNotFound:  # The fault came before the run was stored, or admitted.
+                assert not any(call.run_id == self.run.id for call in self.world.ledger.calls)
+                await self._see_through(self.flow.run)
+
+    @contextlib.contextmanager
+    def _giving_up(self):
+        """A client that a fault has touched may leave the run to that fault's rescuer."""
+        try:
+            yield
+        except (ar.LeaseLost, ar.StoreUnavailable) as error:
+            self.world.note(self.process, repr(error))
+            if not self.process.doubts:
+                raise
+
+    async def _undo(self):
+        self.world.undo_asked.add(self.run.id)
+        outcome = await self.run.undo()
+        assert outcome.status in ("cancelled", "failed", "aborted"), f"undo() gave {outcome}"
+        return outcome
+
+    async def _see_through(self, act):
+        """Until the run has ended, or is stuck past its pivot."""
+        run, world, recoveries = self.run, self.world, 0
+        for _ in range(1000):
+            try:
+                outcome = await act()
+            except (ar.InvalidState, ar.AlreadyResumed) as error:
+                # Another client got there first, or the pivot is passed.
+                world.note(self.process, repr(error))
+                outcome = None
+            else:
+                world.note(self.process, outcome)
+                world.told.append(outcome)
+            match outcome:
+                case ar.Paused(waiting=waiting):
+                    act = self._answer(waiting)
+                case ar.Pending() | None:
+                    await asyncio.sleep(0.1)
+                    act = self._wait
+                case ar.Aborted() if recoveries < 3 * len(set(world.struck) - set(HICCUPS)):
+                    recoveries += 1
+                    act = run.recover if self.trial.saga.on_abort == "keep" else self._wait_a_lease
+                case _:
+                    return
+        raise AssertionError(f"the run is still {await run.status()}")
+
+    async def _wait(self):
+        """With no worker, a run that its owner has left needs someone to take it up."""
+        served = any(process.role == "worker" for process in self.world.processes)
+        return await (self.run.result() if served else self.run.recover())
+
+    async def _wait_a_lease(self):
+        await asyncio.sleep(LEASE)
+        return await self.run.result()
+
+    def _answer(self, waiting):
+        async def act():
+            shapes = by_name(self.trial.saga)
+            if paths := [path for path in waiting if not shapes[last_name(path)].expires]:
+                return await self.run.resume(min(paths), f"answer to {min(paths)}")
+            await asyncio.sleep(0.2)
+            return await self.run.result()
+
+        return act
