@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 INTERRUPTIONS = (asyncio.CancelledError, KeyboardInterrupt, SystemExit, MemoryError)
 
+#: How often a resting task looks whether the others have come to rest too.
+_FIRST_LOOK, _LONGEST_LOOK = 50, 1000
+
 
 _MOST_SECRETS = 100
 
@@ -128,6 +131,8 @@ class Execution:
         self.awake = False
         self.draws = 0
         self.tasks: set[asyncio.Task[Any]] = set()
+        #: How many of its tasks, the driver's included, wait only for a time or for each other.
+        self.resting = 0
         self.bodies: set[asyncio.Task[Any]] = set()
         #: The paths of steps and hooks between their recorded start and their end.
         self.active: dict[str, None] = {}
@@ -235,6 +240,22 @@ class Execution:
         finally:
             self.waits.clear(nap)
         self.check()
+
+    async def rest(self, until: int) -> None:
+        """Wait in place for a time. A worker parks the run once nothing else is going on."""
+        self.resting += 1
+        try:
+            pause = _FIRST_LOOK if self.role is Role.WORKER else until
+            while (now := self.clock.now()) < until:
+                await self.nap(min(until, now + pause))
+                if self.role is Role.WORKER:
+                    pause = min(2 * pause, _LONGEST_LOOK)
+                    if self.resting > len(self.tasks) and self.clock.now() < until:
+                        self.drain("waiting")
+        finally:
+            self.resting -= 1
+            if self.over:
+                self.waits.until(self, until)  # So that the run is parked no longer than this.
 
     def stop(self) -> None:
         """Nothing new starts going forward, here or in other workers."""

@@ -48,6 +48,9 @@ async def run_hook(
     """Try a hook until it succeeds or is listed. `subject` gives its first argument."""
     x, attempt, since = activity.x, 1, activity.x.clock.now()
     while True:
+        if (postponed := activity.state.postponed) is not None:
+            attempt, since = postponed.attempt, postponed.since
+            await x.rest(postponed.until)
         x.check()
         reason: Reason = "raised"
         try:
@@ -73,8 +76,7 @@ async def run_hook(
         if past_deadline(retry, (until - since) / 1000):
             break
         attempt += not isinstance(error, RetryAfter)
-        while x.clock.now() < until:
-            await x.nap(until)
+        activity.record(r.Postponed(x.clock.now(), activity.path, attempt, since, until))
     if error is not None:
         reason = "missing_page" if isinstance(error, MissingPage) else reason
         report(activity, activity.path, kind, reason, activity.describe(error))

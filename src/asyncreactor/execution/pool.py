@@ -39,7 +39,11 @@ class Pool:
             await self._lane(self._pick())
             if self._lanes:
                 self._idle = asyncio.get_running_loop().create_future()
-                await self._idle
+                self._owner.x.resting += 1
+                try:
+                    await self._idle
+                finally:
+                    self._owner.x.resting -= 1
             if self._owner.x.over or not self._woken:
                 break
         if not self._waiting:

@@ -138,6 +138,14 @@ class Stopped(NodeRecord, tag=18):
     error: ErrorInfo
 
 
+class Postponed(NodeRecord, tag=19):
+    """A hook that first started at `since` will make its attempt number `attempt` at `until`."""
+
+    attempt: int
+    since: int
+    until: int
+
+
 # The records below are about the whole run, and lie in its main log.
 
 

@@ -57,6 +57,7 @@ class NodeState(msgspec.Struct, gc=False):
     trip: r.Tripped | None = None
     forfeited: bool = False
     unwinding: r.HookKind | None = None
+    postponed: r.Postponed | None = None
     unwound: bool = False
     map: MapState | None = None
 
@@ -80,7 +81,7 @@ def fold_node(state: NodeState, record: r.NodeRecord, order: int) -> None:
             state.unknown += state.running
             state.error, state.running = record.error, False
     elif type(record) is r.Unwound:
-        state.unwound = True
+        state.unwound, state.postponed = True, None
     else:
         _fold_rarer(state, record)
 
@@ -108,6 +109,8 @@ def _fold_rarer(state: NodeState, record: r.NodeRecord) -> None:
         case r.Waited():
             state.waited, state.warned = record.since, record.warned
             state.keys = state.keys or record.keys
+        case r.Postponed():
+            state.postponed = record
         case r.Handed():
             state.handed = True
         case r.Reported():

@@ -212,7 +212,9 @@ class Model(Object):
         try:
             return self.cls.model_validate(value)
         except Exception as error:
-            problems = error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": error}]
+            problems: Any = (
+                error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": error}]
+            )
             place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problems[0]["loc"])
             text = self._scrub(str(problems[0]["msg"]), value if isinstance(value, dict) else {})
             raise Mismatch(text, place) from None

@@ -25,7 +25,7 @@ class Mismatch(Exception):
         return f"`{subject}{self.place}`: {self.problem}"
 
 
-NATIVE = frozenset({int, str, bool, bytes, type(None)})
+NATIVE: frozenset[type] = frozenset({int, str, bool, bytes, type(None)})
 
 
 class Shape:
@@ -143,7 +143,7 @@ def dump_pairs(keys: Shape, values: Shape, value: dict[Any, Any], room: int) -> 
 class Loose(Shape):
     """No annotation to restore by, so only types that the wire form knows are allowed."""
 
-    flat = NATIVE | {float}
+    flat = frozenset([*NATIVE, float])
 
     def dump(self, value: Any, room: int) -> Any:
         kind = type(value)
