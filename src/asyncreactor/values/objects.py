@@ -13,12 +13,19 @@ from asyncreactor.values.masking import scrub
 from asyncreactor.values.scalars import Hidden
 from asyncreactor.values.shape import LOOSE, Mismatch, Shape, too_deep
 
+#: Stored beside a pydantic model's fields: those that still have their defaults.
+_UNSET = "__unset__"
+
 
 def _descendants(cls: type) -> Iterator[type]:
     children: list[type] = type.__subclasses__(cls)
     for child in reversed(children):
         yield child
         yield from _descendants(child)
+
+
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
 
 
 def _secrets(shape: Shape, value: Any) -> Iterator[Any]:
@@ -53,21 +60,29 @@ class Object(Shape):
         return self._fields()  # Late, because a class may refer to itself.
 
     def dump(self, value: Any, room: int) -> Any:
-        if type(value) is not self.cls:
-            if not isinstance(value, self.cls):
-                raise self.refuse(value)
-            return self._shape_of(type(value)).dump(value, room)
+        cls = type(value)
+        if cls is self.cls:
+            return self._dump_as(self.label, value, room)
+        if not isinstance(value, self.cls):
+            raise self.refuse(value)
+        shape, family = self._shape_of(cls), (self.cls, *_descendants(self.cls))
+        namesakes = {_full_name(other) for other in family if other.__name__ == cls.__name__}
+        if len(namesakes) > 1 and isinstance(shape, Object):
+            return shape._dump_as(_full_name(cls), value, room)
+        return shape.dump(value, room)
+
+    def _dump_as(self, name: str, value: Any, room: int) -> Any:
         if room <= 0:
             raise too_deep()
-        fields = self._convert(self.read(value), "dump", room - 1)
-        return wire.extend(wire.OBJECT, [self.label, fields])
+        return wire.extend(wire.OBJECT, [name, self._convert(self.read(value), "dump", room - 1)])
 
     def load(self, value: Any) -> Any:
         if type(value) is wire.Fields:
             if value.name != self.label:
                 if subclass := self._subclass(value.name):
+                    value.name = subclass.__name__
                     return self._shape_of(subclass).load(value)
-                if not value.keys() <= self.fields.keys():  # Else it was only renamed.
+                if value.keys() - self.fields.keys() - {_UNSET}:  # Else it was only renamed.
                     raise self.refuse(value)
             return self.restore(self._convert(value, "load"))
         if type(value) is self.cls:
@@ -97,14 +112,15 @@ class Object(Shape):
         return converted
 
     def _subclass(self, name: str) -> type | None:
-        return next((cls for cls in _descendants(self.cls) if cls.__name__ == name), None)
+        found = (cls for cls in _descendants(self.cls) if name in (cls.__name__, _full_name(cls)))
+        return next(found, None)
 
     def _scrub(self, text: str, fields: Mapping[str, Any]) -> str:
         return scrub(text, _secrets(self, fields))
 
     def claims(self, value: Any) -> bool:
         if type(value) is wire.Fields:
-            return value.name == self.label
+            return value.name == self.label or self._subclass(value.name) is not None
         return type(value) is self.cls or (type(value) is dict and self._knows(value))
 
     def _knows(self, data: dict[Any, Any]) -> bool:
@@ -193,16 +209,14 @@ class Record(Object):
 class Model(Object):
     """A pydantic model. Its validators run on outside data, and not again on what they made."""
 
-    _UNSET = "__unset__"
-
     def read(self, value: Any) -> dict[str, Any]:
         fields = super().read(value) | (value.model_extra or {})
         if unset := sorted(self.fields.keys() - value.model_fields_set):
-            fields[self._UNSET] = unset
+            fields[_UNSET] = unset
         return fields
 
     def restore(self, fields: dict[str, Any]) -> Any:
-        unset: Any = fields.pop(self._UNSET, ())
+        unset: Any = fields.pop(_UNSET, ())
         for name, info in self.cls.model_fields.items():
             if name not in fields and info.is_required():
                 raise Mismatch("this required field is missing", f".{name}")
