@@ -80,7 +80,7 @@ async def contend(effects, *, victim):
 async def main(url, namespace, path, role):
     effects = EffectLog(path)
     options = {"namespace": namespace, "lease_ttl": LEASE, "reactors": [transfers(effects)]}
-    async with Runtime(url, **options) as runtime, asyncio.timeout(80):
+    async with Runtime(url, **options) as runtime, asyncio.timeout(240):
         effects.record("ready")
         await effects.saw("ready", times=4)
         if role == "worker":

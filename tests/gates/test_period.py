@@ -198,6 +198,7 @@ async def test_a_runs_own_mark_does_not_block_its_undo(runtime, ledger):
     await launch(chain(ledger.step("a"), gates=[ONCE]))
     assert (await runtime.get(RUN_ID).undo()).status == "cancelled"
     assert ledger.in_place == []
+    assert (await gated(ONCE).run()).reason == "period"
 
 
 async def test_an_operator_clears_the_mark(runtime):

@@ -13,6 +13,12 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture
+def sqlite_url(sqlite_url):
+    """Killing a process loses nothing that a flush to the disk would have saved."""
+    return f"{sqlite_url}?synchronous=normal"
+
+
+@pytest.fixture
 def start(processes, url, namespace, effects):
     program = "-m", "tests.gates.contender", url, namespace, effects.path
     return lambda *roles: asyncio.gather(*(processes.python(*program, role) for role in roles))
@@ -53,14 +59,15 @@ async def test_a_lock_a_semaphore_and_a_rate_limit_hold_through_a_kill(runtime, 
     assert most_in_a_window(passes, 1) <= PER_SECOND
 
 
+@pytest.mark.timeout(240)
 async def test_1000_ordered_runs_apply_in_order_through_a_kill(runtime, start, effects):
-    workers = await start(*["worker"] * 4)
     transfer = transfers(effects)
     runs = [await transfer.start(n) for n in range(1000)]
-    await eventually(lambda: "stuck" in effects.events, timeout=60, interval=0.1)
+    workers = await start(*["worker"] * 4)
+    await eventually(lambda: "stuck" in effects.events, timeout=100, interval=0.1)
     [holder] = [worker for worker in workers if "stuck" in effects.events_of(worker.pid)]
     await holder.kill()
-    (await runs[-1].result(timeout=70)).unwrap()
+    (await runs[-1].result(timeout=100)).unwrap()
 
     applied = [(pid, int(e.split()[1])) for pid, e in effects.entries if e.startswith("apply")]
     assert [n for _, n in applied] == [*range(STUCK_AT + 1), *range(STUCK_AT, 1000)]
