@@ -96,6 +96,10 @@ class RecordedError(ReactorError):
 class Fail(Exception):
     """Fail the step without a retry. It is a `Fail`, with `code` and `details`, everywhere."""
 
+    # For a subclass whose `__init__` does not call this one, as a dataclass's does not.
+    code: str | int | None = None
+    details: Any = None
+
     def __init__(self, message: str, *, code: str | int | None = None, details: Any = None) -> None:
         super().__init__(message)
         self.message = message

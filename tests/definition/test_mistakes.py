@@ -256,3 +256,7 @@ def test_a_senseless_reactor_option_is_named(options):
 @pytest.mark.parametrize("name", ["a.b", "a[0]", ""])
 def test_a_node_name_cannot_look_like_a_path(name):
     assert "name" in refusal(lambda: fetch.options(name=name)(1))
+
+
+def test_a_maps_other_arguments_go_by_name():
+    assert "args= by name" in refusal(lambda: add.map([1], args=[2]))

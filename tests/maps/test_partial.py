@@ -142,3 +142,12 @@ async def test_an_atomic_map_inside_an_element_fails_only_that_element(runtime, 
         *["a", "b"],
         *["cell[0][0]", "cell[0][1]", "cell[2][0]", "cell[2][1]"],
     ]
+
+
+async def test_a_failure_lists_what_its_own_element_left_at_any_depth(runtime, ledger):
+    cell = ledger.step("cell", run=ValueError(), compensate=OSError())
+    row = reactor(name="row")(lambda item: cell.map([item]))
+    outcomes = (await around(ledger, row, range(12), atomic=False).run()).unwrap()
+    assert [[left.path for left in outcome.rollback_failures] for outcome in outcomes] == [
+        [f"m[{index}].cell[0]"] for index in range(12)
+    ]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 import pytest
 
@@ -120,3 +121,24 @@ async def test_the_size_limit_does_not_apply_to_a_stream_as_a_whole(open_runtime
     async with open_runtime(max_value_size=1000):
         outcome = await reactor(name="flow")(lambda: same.map(rows(), lazy=True)).run()
         assert [row async for row in outcome.unwrap()] == [bytes(500)] * 300
+
+
+async def test_an_item_that_could_not_be_read_back_fails_the_stream(runtime, ledger):
+    @dataclass
+    class Line:
+        quantity: int
+
+        def __post_init__(self):
+            if self.quantity < 1:
+                raise ValueError("too few")
+
+    @step
+    async def lines(before) -> AsyncIterator[Line]:
+        line = Line(1)
+        line.quantity -= 1
+        yield line
+
+    a, e = ledger.steps("a e")
+    outcome = await reactor(name="flow")(lambda: e.map(lines(a()))).run()
+    assert (outcome.path, ledger.events) == ("lines", ["run a", "undo a"])
+    assert "too few" in str(outcome.error)

@@ -1,9 +1,11 @@
 """One step: what it may raise, and when it is tried again."""
 
 import asyncio
+import gc
 import itertools
 import threading
 import time
+import weakref
 from datetime import timedelta
 
 import pytest
@@ -21,7 +23,7 @@ from asyncreactor import (
     reactor,
     step,
 )
-from tests.running.harness import at_every_depth, chain, cut_off, elsewhere
+from tests.running.harness import RUN_ID, at_every_depth, chain, cut_off, elsewhere, launch
 from tests.support.ledger import Hold, times
 
 
@@ -245,3 +247,32 @@ async def test_a_step_may_cancel_its_own_tasks(runtime):
             return "gave up"
 
     assert (await chain(impatient).run()).unwrap() == "gave up"
+
+
+async def test_an_absurd_retry_after_only_waits(runtime, ledger):
+    task = launch(chain(ledger.step("a"), ledger.step("b", run=RetryAfter(1e20))))
+    await ledger.saw("run b")
+    await runtime.get(RUN_ID).undo()
+    assert (await task).status == "cancelled"
+    assert ledger.in_place == []
+
+
+async def test_errors_that_were_retried_are_not_all_kept_alive(runtime):
+    errors = weakref.WeakSet()
+
+    class Throttled(Exception):
+        pass
+
+    @step(retry=Retry(attempts=2, delay=0))
+    async def call(item: int) -> None:
+        if current_step().attempt == 1:
+            errors.add(error := Throttled())
+            raise error
+
+    @step
+    async def count(done) -> int:
+        gc.collect()
+        return len(errors)
+
+    flow = reactor(name="flow")(lambda: count(call.map(range(1200), concurrency=200)))
+    assert (await flow.run()).unwrap() < 1200

@@ -92,3 +92,18 @@ def test_an_application_without_logging_sees_only_warnings_and_errors():
     assert done.stdout == ""
     assert "loud-run" in done.stderr
     assert "quiet-run" not in done.stderr
+
+
+async def test_any_wrapper_class_gets_the_events(runtime, ledger, entries):
+    structlog.configure(wrapper_class=structlog.BoundLogger)
+    await launch(chain(ledger.step("a", undo=OSError()), ledger.step("b", run=ValueError())))
+    assert ("rollback_failed", "error") in [(e["event"], e["log_level"]) for e in entries]
+
+
+async def test_broken_logging_does_not_stop_a_rollback(runtime, ledger, entries):
+    def broken(logger, method, event):
+        raise BrokenPipeError
+
+    structlog.configure(processors=[broken])
+    outcome = await launch(chain(*ledger.steps("a b", b=ValueError())))
+    assert (outcome.status, ledger.in_place) == ("failed", [])

@@ -220,3 +220,20 @@ async def test_undoing_a_halted_run_spares_the_skipped_step(open_runtime, ledger
     assert isinstance(outcome, Cancelled)
     assert outcome.rollback_failures == ()
     assert [event for event in depth.events(ledger) if event.startswith("undo")] == ["undo a"]
+
+
+async def test_a_plain_function_that_returns_a_coroutine_has_it_awaited(runtime, ledger, depth):
+    async def work(what):
+        ledger.record(what)
+        if what == "cancel":
+            raise OSError
+        return what
+
+    charge = step(name="charge")(lambda: work("charge"))
+    charge.undo(lambda result: work(f"refund {result}"))
+    ship = ledger.step("ship", run=ValueError(), hooks=())
+    ship.compensate(lambda error: work("cancel"))
+
+    outcome = await depth.wrap(chain(charge, ship)).run()
+    assert depth.events(ledger) == ["charge", "run ship", "cancel", "refund charge"]
+    assert listed(outcome, depth) == [("ship", "compensate", "raised")]

@@ -8,6 +8,7 @@ import pytest
 from asyncreactor import (
     Failure,
     Halt,
+    InvalidState,
     ReactorError,
     RunFailed,
     RunNotFound,
@@ -147,3 +148,11 @@ async def test_a_step_may_run_another_saga(runtime):
         return (await flow.run()).unwrap()
 
     assert (await chain(delegate, name="outer").run()).unwrap() == 42
+
+
+async def test_use_from_another_event_loop_is_refused(runtime, ledger):
+    flow = chain(ledger.step("a"))
+    for call in (flow.using(runtime=runtime).run, runtime.get("any").status):
+        with pytest.raises(InvalidState, match="another event loop"):
+            await asyncio.to_thread(asyncio.run, asyncio.wait_for(call(), 10))
+    assert ledger.events == []

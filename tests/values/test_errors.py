@@ -1,5 +1,6 @@
 """An error is itself where it was raised, and a faithful record everywhere else."""
 
+from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
@@ -127,3 +128,18 @@ async def test_the_cause_is_part_of_the_recorded_traceback(open_runtime):
     error = CardDeclined(card=4)
     error.__cause__ = ConnectionError("the bank hung up")
     assert "the bank hung up" in (await stored_error(open_runtime, failing(error, []))).traceback
+
+
+async def test_a_subclass_of_fail_need_not_call_its_init(open_runtime):
+    @dataclass
+    class OverLimit(Fail):
+        limit: int
+        code = "over_limit"
+
+    error, seen = OverLimit(500), []
+    async with open_runtime():
+        assert (await failing(error, seen).using(id=RUN_ID).run()).error is error
+    assert seen == [error]
+    async with elsewhere(open_runtime) as run:
+        stored = (await run.result()).error
+    assert (type(stored), stored.code, stored.details) == (Fail, "over_limit", None)

@@ -139,3 +139,17 @@ async def test_a_transform_into_a_child_or_a_map_is_evaluated_once(open_runtime,
     async with elsewhere(open_runtime, flow) as run:
         (await run.recover()).unwrap()
     assert seen == [100, 100, 100]
+
+
+async def test_a_childs_default_input_is_copied_for_each_reader(runtime):
+    @step
+    async def tag(tags):
+        tags.append("seen")
+        return tags
+
+    @reactor
+    def child(item, tags=[]):  # noqa: B006
+        return tag(tags)
+
+    flow = reactor(name="flow")(lambda: child.map([1, 2]))
+    assert (await flow.run()).unwrap() == [["seen"], ["seen"]]

@@ -143,6 +143,8 @@ class Component(Generic[P, R]):
         if max_failures is not None and atomic:
             raise DefinitionError(f"{what} is atomic, so it allows no failure. Add atomic=False.")
         _check_source(source, what)
+        if not isinstance(args, Mapping | None):
+            raise DefinitionError(f'{what} takes args= by name, as in args={{"name": value}}.')
         first = self._function.names[0]
         if first in (args or {}):
             raise DefinitionError(f"{what} passes each item as `{first}`. Leave it out of args=.")

@@ -1,6 +1,7 @@
 """Calls the user's code: in its own context, and where an abort can find it."""
 
 import asyncio
+import inspect
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextvars import Context, copy_context
@@ -108,7 +109,14 @@ async def _in_thread(x: Execution, function: Function, arguments: dict[str, Any]
     result, error = running.result()
     if error is not None:
         raise error
-    return result
+    if not inspect.isawaitable(result):
+        return result
+    # A lambda or a plain wrapper has only handed over the work, which is still to be done.
+    if x.cut:
+        if inspect.iscoroutine(result):
+            result.close()
+        raise Cut
+    return await result
 
 
 def pass_on_trouble(x: Execution, error: BaseException) -> None:

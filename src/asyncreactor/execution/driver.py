@@ -35,6 +35,7 @@ class Driver:
     """`result` is an outcome, an error, or `None` if the store has nothing new."""
 
     def __init__(self, host: "Host", run_id: str, role: Role, board: str | None = None) -> None:
+        host.link.check_loop()
         self.host = host
         self.run_id = run_id
         self.role = role

@@ -34,10 +34,9 @@ def left_behind(run: RunState, outer: str) -> dict[str, Any]:
             reason=left.reason,
             error=wire.extend(wire.ERROR, left.error),
         )
-        for left in run.leftovers.values()
-        if logs.within(left.path, outer)
+        for left in run.inside(outer, run.leftovers)
     ]
-    spawned = [s for s in run.spawned.values() if s.stage == "left" and logs.within(s.path, outer)]
+    spawned = [s for s in run.inside(outer, run.spawned) if s.stage == "left"]
     return {"rollback_failures": failures, "left_running": [s.run_id for s in spawned]}
 
 

@@ -1,10 +1,14 @@
 """The state of a run and its nodes, as a pure fold of records."""
 
+from typing import TypeVar
+
 import msgspec
 
 from asyncreactor.journal import records as r
 from asyncreactor.outcomes import Status
 from asyncreactor.values.library import ErrorInfo, Pages
+
+T = TypeVar("T")
 
 
 class MapState(msgspec.Struct):
@@ -151,6 +155,8 @@ class RunState(msgspec.Struct):
     dismissed: bool = False
     heard: int = 0
     spawned: dict[str, r.Spawned] = {}
+    #: For each element, the paths within it that have been in `leftovers` or `spawned`.
+    listed: dict[str, dict[str, None]] = {}
     names: set[str] = set()
     offered: bool = False
     pins: dict[tuple[str, str], r.Pinned] = {}
@@ -182,6 +188,17 @@ class RunState(msgspec.Struct):
             return not self.aborted.automatic
         return bool(self.leftovers) and not self.dismissed
 
+    def inside(self, outer: str, entries: dict[str, T]) -> list[T]:
+        """The leftovers or spawned runs of one element, or with no path, of the run."""
+        paths = self.listed.get(outer, ()) if outer else entries
+        return [entries[path] for path in paths if path in entries]
+
+
+def _index(run: RunState, path: str) -> None:
+    end = 0
+    while end := path.find("]", end) + 1:
+        run.listed.setdefault(path[:end], {})[path] = None
+
 
 def fold_run(run: RunState, record: r.Record) -> None:
     match record:
@@ -212,6 +229,7 @@ def fold_run(run: RunState, record: r.Record) -> None:
             run.recoveries = 0
         case r.Stuck():
             run.leftovers[record.path], run.dismissed = record, False
+            _index(run, record.path)
         case r.Cleared():
             run.leftovers.pop(record.path, None)
         case r.Dismissed():
@@ -222,6 +240,7 @@ def fold_run(run: RunState, record: r.Record) -> None:
             known = run.spawned.get(record.path)
             if known is None or known.stage in ("intended", "made"):
                 run.spawned[record.path] = record
+                _index(run, record.path)
         case r.Correlated():
             run.names.add(record.name)
         case r.Offered():

@@ -117,7 +117,12 @@ class Committer:
             size = 0
             while self._jobs and len(ops) < _MOST_OPS and size < _MOST_BYTES:
                 job = self._jobs.popleft()
-                if (op := job.build()) is not None:
+                try:
+                    op = job.build()
+                except Exception as error:  # The other runs in the batch must not wait for ever.
+                    job.fail(error)
+                    continue
+                if op is not None:
                     batch.append(job)
                     ops.append(op)
                     size += job.size

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Any, TypeVar
 
-from asyncreactor.errors import RunNotFound, StoreUnavailable
+from asyncreactor.errors import InvalidState, RunNotFound, StoreUnavailable
 from asyncreactor.link import pages as paging
 from asyncreactor.link.clock import Clock, milliseconds
 from asyncreactor.link.committer import Committer, Request, background
@@ -42,6 +42,15 @@ class Link:
         self._beater = Committer(store, "heartbeat", self.clock)
         self.heartbeat = Heartbeat(self._beater, ttl)
         self._serial = itertools.count()
+        self._loop = asyncio.get_running_loop()
+
+    def check_loop(self) -> None:
+        """From another loop, nothing would wake the committer, and the caller would hang."""
+        if asyncio.get_running_loop() is not self._loop:
+            raise InvalidState(
+                "this runtime is open on another event loop. Open a Runtime on this one, or pass "
+                "the call to that loop with asyncio.run_coroutine_threadsafe()."
+            )
 
     async def open(self) -> None:
         sent = monotonic()
@@ -76,6 +85,7 @@ class Link:
 
     def ask(self, op: ops.Op[T]) -> "asyncio.Future[T]":
         """The same for a read or a chore, which must not hold up the commits."""
+        self.check_loop()
         request = Request(op, monotonic() + self.patience)
         self._reader.submit(request)
         return request.future

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 from typing import Any
 
 _standard = logging.getLogger("asyncreactor")
@@ -24,7 +25,9 @@ def bind(**fields: Any) -> None:
 def log(level: int, event: str, **fields: Any) -> None:
     """Unconfigured, structlog prints everything to stdout, and `logging` only warnings."""
     if (structlog := _structlog()) and structlog.is_configured():
-        structlog.get_logger("asyncreactor").log(level, event, **fields)
+        with suppress(Exception):  # A closed pipe or a faulty processor must not stop a rollback.
+            method = logging.getLevelName(level).lower()  # Not every wrapper class has `log`.
+            getattr(structlog.get_logger("asyncreactor"), method)(event, **fields)
     elif _standard.isEnabledFor(level):
         cause = fields.pop("exc_info", None)
         details = " ".join(f"{name}={value!r}" for name, value in fields.items())

@@ -66,8 +66,10 @@ def local_types(fn: Any) -> dict[str, Any]:
 class Shapes:
     """Compiles the annotations of one function, whose local types are in `names`."""
 
-    def __init__(self, names: dict[str, Any], owner: str) -> None:
+    def __init__(self, names: dict[str, Any], owner: str, *, bare_enums: bool = False) -> None:
         self._names = names
+        #: An enum's value may stand for its member, as in a model with `use_enum_values`.
+        self._bare_enums = bare_enums
         self._owner = owner
         self._known: dict[str, list[Shape]] = {}
 
@@ -103,8 +105,10 @@ class Shapes:
             return LOOSE
         if origin is Annotated:
             return self._annotated(args[0], args[1:])
-        if origin in _QUALIFIERS:
+        if origin in _QUALIFIERS or getattr(origin, "_name", None) == "ReadOnly":
             return self.of(args[0])
+        if hint is typing.LiteralString:
+            return self.of(str)
         if origin in (typing.Union, types.UnionType):
             return containers.Either([self.of(arg) for arg in args])
         if origin is Literal:
@@ -146,7 +150,10 @@ class Shapes:
         if cls in wire.SCALARS:
             return scalars.Scalar(cls)
         if issubclass(cls, Enum):
-            return scalars.Enumeration(cls)
+            members = scalars.Enumeration(cls)
+            if not self._bare_enums:
+                return members
+            return containers.Either([members, scalars.Literals(tuple(m.value for m in cls))])
         if issubclass(cls, _TEXTS):
             return scalars.Text(cls)
         if issubclass(cls, BaseException):
@@ -177,7 +184,11 @@ class Shapes:
     def _model_fields(self, cls: Any) -> dict[str, Shape]:
         cls.model_rebuild(_types_namespace=self._names)
         fields = cls.model_fields.items()
-        return {n: self._annotated(f.annotation, tuple(f.metadata)) for n, f in fields}
+        bare = bool(cls.model_config.get("use_enum_values"))
+        own = (
+            self if bare == self._bare_enums else Shapes(self._names, self._owner, bare_enums=bare)
+        )
+        return {n: own._annotated(f.annotation, tuple(f.metadata)) for n, f in fields}
 
 
 class _Alias(Shape):

@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable
 from enum import Enum
+from fractions import Fraction
 from typing import Any
 
 import msgspec
@@ -211,16 +212,29 @@ def skippable(shape: Shape) -> Shape:
     return shape if shape is LOOSE else Skippable(shape)
 
 
+def _is_multiple(value: Any, of: Any) -> bool:
+    times = Fraction(value) / Fraction(of)
+    rounded = isinstance(value, float) or isinstance(of, float)  # 0.3 is a multiple of 0.1.
+    return abs(times - round(times)) <= (abs(times) / 10**14 if rounded else 0)
+
+
+def _matches(value: str, pattern: Any) -> bool:
+    try:
+        return re.search(pattern, value) is not None
+    except re.error:
+        return True  # It is in pydantic's own dialect, which pydantic has checked.
+
+
 # `msgspec.Meta` and annotated-types, which pydantic uses, give constraints the same names.
 _CONSTRAINTS: dict[str, tuple[str, Callable[[Any, Any], object]]] = {
     "gt": ("must be > {}", operator.gt),
     "ge": ("must be >= {}", operator.ge),
     "lt": ("must be < {}", operator.lt),
     "le": ("must be <= {}", operator.le),
-    "multiple_of": ("must be a multiple of {}", lambda value, n: (value / n) % 1 == 0),
+    "multiple_of": ("must be a multiple of {}", _is_multiple),
     "min_length": ("must have a length >= {}", lambda value, n: len(value) >= n),
     "max_length": ("must have a length <= {}", lambda value, n: len(value) <= n),
-    "pattern": ("must match {!r}", lambda value, pattern: re.search(pattern, value)),
+    "pattern": ("must match {!r}", _matches),
     "tz": ("must have tz={}", lambda value, wanted: (value.tzinfo is not None) == bool(wanted)),
 }
 
@@ -251,7 +265,7 @@ class Constrained(_Wrapper):
             wording, holds = _CONSTRAINTS[name]
             try:
                 broken = not holds(value, bound)
-            except (TypeError, ArithmeticError):
+            except (TypeError, ValueError, ArithmeticError):
                 broken = True
             if broken:
                 raise Mismatch(wording.format(bound))

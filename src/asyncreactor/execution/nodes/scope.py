@@ -16,8 +16,8 @@ from asyncreactor.execution.patience import keep_waiting
 from asyncreactor.execution.pool import Child, Pool
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import Log, within
-from asyncreactor.values.packed import Converted, Live, Packed, Value
-from asyncreactor.values.shape import LOOSE, Mismatch
+from asyncreactor.values.packed import Converted, Live, Packed, Value, convert, pack
+from asyncreactor.values.shape import LOOSE, Mismatch, Shape
 
 
 class Scope(Activity[ComposeNode], kind="reactor"):
@@ -46,11 +46,20 @@ class Scope(Activity[ComposeNode], kind="reactor"):
             if self.parent is None and name in self.x.journal.inputs:
                 inputs[name] = Packed(shape, self.x.journal.inputs[name], f"the input {name}")
             elif (value := self.bind().get(name)) is None:
-                inputs[name] = Live(function.defaults[name])
+                inputs[name] = self._default(name, shape)
             else:
                 same = shape is LOOSE or shape is value.shape
                 inputs[name] = value if same else Converted(value, shape)
         return inputs
+
+    def _default(self, name: str, shape: Shape) -> Value:
+        """Stored like any input if it can be, so that no step can change it for later runs."""
+        default = self.node.plan.function.defaults[name]
+        try:
+            raw = pack(shape, convert(shape, default), self.x.host.limits)
+        except Mismatch:
+            return Live(default)
+        return Packed(shape, raw, f"the input {name}")
 
     def arguments(self, names: Any = None) -> dict[str, Any]:
         if self.parent is not None:

@@ -104,8 +104,8 @@ def _known_gates(plan: Plan, inputs: dict[str, bytes]) -> list[tuple[Gate, dict[
 
 async def withdraw_spawns(x: Execution, outer: str) -> None:
     """See to it that the runs spawned within `outer` never begin, or else list them."""
-    for spawned in list(x.run.spawned.values()):
-        if spawned.stage in ("intended", "made") and logs.within(spawned.path, outer):
+    for spawned in x.run.inside(outer, x.run.spawned):
+        if spawned.stage in ("intended", "made"):
             x.check()
             await x.lease.flush()
             stage: Any = "withdrawn" if await _withdraw(x, spawned) else "left"

@@ -16,7 +16,7 @@ from asyncreactor.execution.gates.passage import Passage
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import item_log
 from asyncreactor.values.library import ErrorInfo, Pages, Results
-from asyncreactor.values.packed import Packed, pack
+from asyncreactor.values.packed import Packed, is_plain, pack
 from asyncreactor.values.shape import Mismatch
 
 _STREAM_PAGE = 100
@@ -63,6 +63,8 @@ class Step(Activity[StepNode], kind="step"):
     async def _attempt(self, arguments: dict[str, Any]) -> None:
         x, node, path = self.x, self.node, self.path
         body, attempt = node.code.body, self.state.attempt + self.state.spent
+        if self.state.error is not None:
+            x.link.errors.let_go(self.state.error.id)  # Its frames may hold a great deal.
         x.active[path] = None
         self.start(attempt)
         await x.lease.flush()
@@ -144,11 +146,13 @@ class Step(Activity[StepNode], kind="step"):
         """Store a generator's items. Each attempt writes from the first page again."""
         x, shape = self.x, self.node.code.shape.member(...)
         page: list[bytes] = []
-        count = 0
+        count, plain = 0, is_plain(shape)
         async with aclosing(source) as items:
             async for item in items:
                 try:
                     page.append(pack(shape, item, x.host.limits))
+                    if not plain:
+                        shape.decode(page[-1])
                 except Mismatch as error:
                     raise _BadItem(self.invalid("item", f"items[{count}]", error)) from None
                 count += 1
