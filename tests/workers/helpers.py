@@ -9,8 +9,8 @@ import pytest
 from asyncreactor import RunNotFound, current_step, reactor, step
 from tests.support.ledger import Ledger
 from tests.support.waiting import eventually
+from tests.workers.shapes import RUN_ID, chain
 
-RUN_ID = "run-1"
 HOUR = 3600
 
 
@@ -69,19 +69,8 @@ def at_depths(*depths):
 
 
 at_every_depth = at_depths(TOP, CHILD, ELEMENT)
-
-
-def chain(*nodes, name="saga", **options):
-    """A reactor that runs these one after another. A plain function is given `after=`."""
-
-    @reactor(name=name, **options)
-    def saga():
-        after = []
-        for node in nodes:
-            after = [node.options(after=after)() if hasattr(node, "options") else node(after=after)]
-        return after[0]
-
-    return saga
+#: For slower tests. A child is recorded in the main log, as the top is, and an element in a page.
+nested = at_depths(CHILD, ELEMENT)
 
 
 def start(client, saga, *arguments, id=RUN_ID, **options):

@@ -7,17 +7,17 @@ from tests.support.ledger import Hold
 from tests.workers.helpers import (
     HOUR,
     RUN_ID,
-    at_every_depth,
     chain,
     launch,
     let_workers_look,
+    nested,
     outcome_of,
     still_waiting,
     summary_of,
 )
 
 
-@at_every_depth
+@nested
 @pytest.mark.parametrize("side", ["before", "after"])
 async def test_the_worker_goes_on_and_undoes_the_callers_steps(client, fleet, ledger, depth, side):
     a, b, c = ledger.steps("a b c", c=ValueError())

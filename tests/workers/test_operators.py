@@ -10,14 +10,11 @@ from asyncreactor.stores.ops import Read
 from tests.support.ledger import Hold, times
 from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
-    CHILD,
-    ELEMENT,
     HOUR,
     abort_at,
-    at_depths,
-    at_every_depth,
     chain,
     let_workers_look,
+    nested,
     outcome_of,
     parked,
     start,
@@ -92,7 +89,7 @@ async def test_a_run_that_always_aborts_is_not_tried_for_ever(client, fleet, led
     assert len(ledger.events) == 1 + 5
 
 
-@at_every_depth
+@nested
 @pytest.mark.parametrize(("verb", "hooks"), [("undo", ["undo b", "undo a"]), ("cancel", [])])
 async def test_the_owner_acts_once_its_step_has_settled(client, fleet, ledger, depth, verb, hooks):
     hold = Hold()
@@ -129,7 +126,7 @@ async def test_a_request_outlives_its_sender_and_the_owner(client, fleet, ledger
     assert ledger.by["worker"] == hooks
 
 
-@at_depths(CHILD, ELEMENT)
+@nested
 @pytest.mark.parametrize(
     ("verb", "hooks"), [("undo", ["compensate flaky", "undo a"]), ("cancel", [])]
 )

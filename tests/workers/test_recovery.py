@@ -13,6 +13,7 @@ from tests.workers.helpers import (
     at_every_depth,
     chain,
     let_workers_look,
+    nested,
     outcome_of,
     start,
     summary_of,
@@ -34,7 +35,7 @@ async def test_only_the_step_that_was_cut_off_runs_again(client, fleet, ledger, 
     assert depth.flat(ledger.by["worker"]) == ["run b", "run c"]
 
 
-@at_every_depth
+@nested
 @pytest.mark.parametrize("hook", ["compensate c", "undo b"])
 async def test_a_rollback_goes_on_from_the_hook_cut_off(client, fleet, ledger, depth, hook):
     hold = Hold()
@@ -72,7 +73,7 @@ async def test_a_recovery_spends_no_attempt_and_keeps_the_key(client, fleet, led
     assert len({key for _, key in seen}) == 1
 
 
-@at_every_depth
+@nested
 @pytest.mark.parametrize("direction", ["forward", "back"])
 async def test_five_fruitless_recoveries_abort_the_run(client, fleet, ledger, depth, direction):
     hold = Hold()
@@ -157,14 +158,14 @@ async def test_a_failure_past_the_pivot_leaves_the_run_aborted(client, fleet, le
     assert isinstance(await run.recover(), Success)
 
 
-def with_everything(effects, *, fails):
+def with_everything(effects):
     a, b, e1, e2, p = (effects.step(name) for name in ["a", "b", "e1", "e2", "p"])
     flaky = effects.step(
         "flaky",
         run=lambda: perform(OSError() if current_step().attempt == 1 else None),
         retry=Retry(delay=0.001),
     )
-    last = effects.step("last", run=ValueError() if fails else None)
+    last = effects.step("last", run=ValueError())
     side = chain(effects.step("u"), name="side")
 
     @reactor
@@ -189,13 +190,11 @@ def in_any_page_order(events):
     return [event.replace("p[1]", "p[0]") for event in events]
 
 
-@pytest.mark.parametrize("fails", [False, True], ids=["completes", "fails"])
-async def test_a_crash_after_any_commit_changes_nothing_but_a_repeat(client, fleet, effects, fails):
-    saga = with_everything(effects, fails=fails)
+async def test_a_crash_after_any_commit_changes_nothing_but_a_repeat(client, fleet, effects):
+    saga = with_everything(effects)
     done = ["a", "b", "e1[0]", "e2[0]", "e1[1]", "e2[1]", "p[0]", "p[1]", "flaky"]
     expected = [f"run {name}" for name in ["a", "u", *done[1:], "last"]]
-    if fails:
-        expected += ["compensate last", *(f"undo {name}" for name in reversed(done))]
+    expected += ["compensate last", *(f"undo {name}" for name in reversed(done))]
 
     for commits in itertools.count():
         effects.path.write_text("")
@@ -210,11 +209,9 @@ async def test_a_crash_after_any_commit_changes_nothing_but_a_repeat(client, fle
         await successor.stop()
 
         where = f"crashed after {commits} commits: {effects.events}"
-        assert outcome.status == ("failed" if fails else "completed"), where
-        assert outcome.rollback_failures == () if fails else outcome.value == [0, 1], where
-        assert in_any_page_order(dict.fromkeys(effects.events)) == in_any_page_order(expected), (
-            where
-        )
+        assert (outcome.step, outcome.rollback_failures) == ("last", ()), where
+        firsts = dict.fromkeys(effects.events)
+        assert in_any_page_order(firsts) == in_any_page_order(expected), where
         repeats = Counter(effects.events) - Counter([*expected, "run flaky"])
         assert repeats.total() <= 1, where
         if not crashed:

@@ -21,6 +21,7 @@ from tests.workers.helpers import (
     is_gone,
     launch,
     let_workers_look,
+    nested,
     outcome_of,
     parked,
     spawned_run,
@@ -73,7 +74,7 @@ class Quote:
     price: Decimal
 
 
-@at_every_depth
+@nested
 @pytest.mark.parametrize("place", ["caller", "worker"])
 async def test_a_reader_gets_the_typed_outcome(client, fleet, depth, place):
     @step

@@ -267,7 +267,5 @@ async def test_a_worker_in_a_with_block_shares_its_callers_runtime(open_runtime,
     ids=str,
 )
 async def test_a_bad_worker_option_is_named(client, options):
-    with pytest.raises(
-        (ValueError, TypeError, ReactorError), match=next(iter(options)).rstrip("s")
-    ):
+    with pytest.raises(ReactorError, match=next(iter(options)).rstrip("s")):
         Worker(client, **options)

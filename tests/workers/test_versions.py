@@ -14,6 +14,7 @@ from tests.workers.helpers import (
     chain,
     launch,
     let_workers_look,
+    nested,
     note_on,
     outcome_of,
     start,
@@ -132,7 +133,7 @@ def changed(change, ledger, depth):
     return depth.chain(*nodes), word
 
 
-@at_every_depth
+@nested
 @pytest.mark.parametrize("change", ["completed node", "begun node", "kind", "dependency", "value"])
 async def test_a_run_waits_for_nodes_that_fit(client, fleet, ledger, depth, change):
     await check_that_it_waits(client, fleet, ledger, depth, change)

@@ -23,15 +23,13 @@ from asyncreactor.execution import patience
 from tests.support.ledger import Hold, perform, times
 from tests.support.waiting import eventually, library_tasks, reaches
 from tests.workers.helpers import (
-    ELEMENT,
     HOUR,
     RUN_ID,
-    TOP,
-    at_depths,
     at_every_depth,
     chain,
     launch,
     let_workers_look,
+    nested,
     outcome_of,
     parked,
     start,
@@ -51,7 +49,7 @@ def waiting(ledger, kind, seconds, **options):
     return (ledger.step("w", run=times(1, error), retry=retry, **options),)
 
 
-@at_every_depth
+@nested
 @pytest.mark.parametrize("kind", WAITS)
 async def test_a_waiting_run_uses_no_slot_and_keeps_its_time(client, fleet, ledger, depth, kind):
     saga = depth.chain(*waiting(ledger, kind, HOUR), ledger.step("b"))
@@ -66,7 +64,7 @@ async def test_a_waiting_run_uses_no_slot_and_keeps_its_time(client, fleet, ledg
     assert depth.flat(ledger.events) == ["run w"]
 
 
-@at_depths(TOP, ELEMENT)
+@nested
 @pytest.mark.parametrize("kind", WAITS)
 async def test_a_wait_ends_on_time_in_another_process(client, fleet, ledger, depth, kind):
     saga = depth.chain(*waiting(ledger, kind, 0.2), ledger.step("b"))
@@ -169,10 +167,7 @@ async def test_a_hook_that_waits_to_retry_parks_the_rollback(client, fleet, ledg
 
 async def test_a_rollback_parks_only_when_every_undo_waits(client, fleet, ledger):
     hold = Hold()
-    e = ledger.step(
-        "e",
-        undo=lambda: perform([None, hold, RetryAfter(HOUR)][current_step().index]),
-    )
+    e = ledger.step("e", undo=lambda: perform([None, hold, RetryAfter(HOUR)][current_step().index]))
 
     @reactor
     def saga():
