@@ -219,3 +219,15 @@ async def test_what_a_helper_spawned_is_withdrawn_although_it_died(client, fleet
     assert (await owner).left_running == ()
     assert [summary.status for summary in await others(client)] == ["cancelled"] * 2
     assert ledger.in_place == []
+
+
+async def test_a_request_stops_the_helpers_before_the_owners_step_ends(client, fleet, ledger):
+    owner, _, here, away = await two_in_flight(client, fleet, ledger)
+    await client.get(RUN_ID).cancel()
+    await let_workers_look(client)
+    away.release()
+    await let_workers_look(client)
+    here.release()
+
+    assert (await owner).status == "cancelled"
+    assert len(ledger.by["x"]) == 1

@@ -2,10 +2,11 @@
 
 import asyncio
 import signal
+import threading
 
 import pytest
 
-from asyncreactor import Aborted, Retry, Success, Worker, reactor
+from asyncreactor import Aborted, Retry, Success, Worker, reactor, step
 from tests.support.ledger import Hold, times
 from tests.support.waiting import eventually
 from tests.workers.helpers import (
@@ -204,3 +205,26 @@ async def test_an_interruption_from_a_step_aborts_its_run_only(client, fleet, le
     assert isinstance(await outcome_of(next_door), Success)
     await let_workers_look(client)
     assert ledger.events == ["run n", "run a", "run b"]
+
+
+async def test_a_thread_keeps_its_run_past_the_grace_and_is_not_repeated(client, fleet, ledger):
+    entered, proceed = [], threading.Event()
+
+    @step
+    def blocking() -> None:
+        entered.append(True)
+        proceed.wait(60)
+
+    saga = chain(blocking, ledger.step("b"))
+    run = await start(client, saga)
+    leaving = await fleet.worker(saga, name="leaving", lease_ttl=HOUR)
+    try:
+        await eventually(lambda: entered)
+        await fleet.worker(saga)
+        leaving.worker.stop()
+        await let_workers_look(client)
+    finally:
+        proceed.set()
+
+    assert isinstance(await outcome_of(run), Success)
+    assert (entered, ledger.by) == ([True], {"worker": ["run b"]})

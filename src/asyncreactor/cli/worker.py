@@ -31,7 +31,7 @@ def worker(
     /,
     *,
     concurrency: _Count = 100,
-    queue: Annotated[tuple[str, ...], Parameter(negative=())] = ("default",),
+    queue: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = ("default",),
     grace: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 30,
     processes: _Count = 1,
 ) -> None:
@@ -47,7 +47,7 @@ def worker(
     concurrency
         The most runs that each process works on at once.
     queue
-        A queue to serve. Repeat it to serve several.
+        A queue to serve, instead of the one named "default". Repeat it to serve several.
     grace
         Seconds that steps in flight get to finish at shutdown.
     processes
