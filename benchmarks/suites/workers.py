@@ -19,6 +19,8 @@ from benchmarks.work import expect
 from benchmarks.workloads import in_slots, p99
 
 TIMER = 2.0
+#: One heartbeat and two sweeps, at the default lease.
+IDLE = 10
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ async def cost_of_due_runs(worker: Child, redis: Redis, count: int) -> Usage:
 async def read(worker: Child, redis: Redis, options: Options) -> Reading:
     return Reading(
         await pick_ups(worker, 50 * options.rounds(3)),
-        await usage_per_second(redis, 2 if options.quick else 5),
+        await usage_per_second(redis, IDLE),
         await cost_of_due_runs(worker, redis, options.scaled(2_000)),
         resident_megabytes(worker.process.pid),
     )

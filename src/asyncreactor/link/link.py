@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import os
+import threading
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Any, TypeVar
@@ -42,11 +43,12 @@ class Link:
         self._beater = Committer(store, "heartbeat", self.clock)
         self.heartbeat = Heartbeat(self._beater, ttl)
         self._serial = itertools.count()
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
+        self.thread = threading.get_ident()
 
     def check_loop(self) -> None:
         """From another loop, nothing would wake the committer, and the caller would hang."""
-        if asyncio.get_running_loop() is not self._loop:
+        if asyncio.get_running_loop() is not self.loop:
             raise InvalidState(
                 "this runtime is open on another event loop. Open a Runtime on this one, or pass "
                 "the call to that loop with asyncio.run_coroutine_threadsafe()."

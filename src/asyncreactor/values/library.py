@@ -1,10 +1,13 @@
 """The library's own values: recorded errors, outcomes and paged results."""
 
+import asyncio
 import dataclasses
+import itertools
 import os
+import threading
 import traceback
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
@@ -19,6 +22,7 @@ from asyncreactor.values.shape import LOOSE, SELF_DESCRIBING, Mismatch, Shape
 T_co = TypeVar("T_co", covariant=True)
 
 _FRAMES = 100
+_READ_AT_ONCE = 1000
 _LONGEST_TEXT = 65_536
 _RECENT_ERRORS = 1000
 
@@ -130,6 +134,9 @@ class Source(Protocol):
     """What a stored value needs from the runtime that reads it."""
 
     errors: ErrorBook
+    #: Its event loop, and the thread that runs it.
+    loop: asyncio.AbstractEventLoop
+    thread: int
 
     async def read_pages(self, pages: Pages, numbers: range) -> list[bytes]: ...
 
@@ -152,7 +159,7 @@ class Results(Generic[T_co]):
 
     async def __aiter__(self) -> AsyncIterator[T_co]:
         numbers = range(-(-self._pages.count // self._pages.size))
-        stride = max(1, 1000 // self._pages.size)
+        stride = max(1, _READ_AT_ONCE // self._pages.size)
         for first in numbers[::stride]:
             for raw in await self._source.read_pages(self._pages, numbers[first : first + stride]):
                 token = SOURCE.set(self._source)
@@ -161,6 +168,23 @@ class Results(Generic[T_co]):
                 finally:
                     SOURCE.reset(token)
                 yield item
+
+    def __iter__(self) -> Iterator[T_co]:
+        """For a plain `def` step or hook, which runs in a thread. Elsewhere use `async for`."""
+        loop, items = self._source.loop, aiter(self)
+        if threading.get_ident() == self._source.thread:
+            raise TypeError("Results are read from the store, so use `async for` on them here")
+
+        async def some() -> list[T_co]:
+            batch = []
+            async for item in items:
+                batch.append(item)
+                if len(batch) == _READ_AT_ONCE:
+                    break
+            return batch
+
+        batches = iter(lambda: asyncio.run_coroutine_threadsafe(some(), loop).result(), [])
+        return itertools.chain.from_iterable(batches)
 
     def __repr__(self) -> str:
         return f"<Results of {self._pages.path}: {len(self)} items>"

@@ -1,6 +1,6 @@
 """Keeps secrets out of the text of errors."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -50,7 +50,7 @@ def _texts(value: Any) -> Iterator[str]:
         yield from (value, repr(value)[1:-1])
     elif isinstance(value, bytes):
         yield from (value.decode(errors="replace"), repr(value)[2:-1])
-    elif isinstance(value, Iterable):
+    elif isinstance(value, Collection):
         for item in value:
             yield from _texts(item)
     elif value is not None and not isinstance(value, bool):

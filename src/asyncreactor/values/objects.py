@@ -84,7 +84,7 @@ class Object(Shape):
                     return self._shape_of(subclass).load(value)
                 if value.keys() - self.fields.keys() - {_UNSET}:  # Else it was only renamed.
                     raise self.refuse(value)
-            return self.restore(self._convert(value, "load"))
+            return self.restore(self._convert(value, "load"), stored=True)
         if type(value) is self.cls:
             return self.restore(self._convert(self.read(value), "load"))
         if isinstance(value, self.cls):
@@ -94,8 +94,8 @@ class Object(Shape):
     def read(self, value: Any) -> dict[str, Any]:
         return {name: getattr(value, name) for name in self.fields if hasattr(value, name)}
 
-    def restore(self, fields: dict[str, Any]) -> Any:
-        """Make an instance that has exactly these field values."""
+    def restore(self, fields: dict[str, Any], stored: bool = False) -> Any:
+        """Make an instance that has exactly these field values. `stored` ones passed its checks."""
         raise NotImplementedError
 
     def parse(self, value: Any) -> Any:
@@ -157,16 +157,23 @@ class Record(Object):
             names |= zip(self.cls.__struct_encode_fields__, self.cls.__struct_fields__, strict=True)
         return names
 
-    def restore(self, fields: dict[str, Any]) -> Any:
+    def restore(self, fields: dict[str, Any], stored: bool = False) -> Any:
         if issubclass(self.cls, tuple):
             return self._build(fields)
+        is_struct = issubclass(self.cls, msgspec.Struct)
         # An `InitVar` is gone once it has been used, so `__init__` cannot run a second time.
         repeatable = all(name in self.fields for name in self._required)
         # `__post_init__` may change a collection in place, so it gets a copy.
         lent = {n: v.copy() if type(v) in (list, dict, set) else v for n, v in fields.items()}
-        value = self._build(lent) if repeatable else object.__new__(self.cls)
+        try:
+            value = self._build(lent) if repeatable else object.__new__(self.cls)
+        except Mismatch:
+            # A check that depends on the time must not keep an undo from its result.
+            whole = stored and all(name in fields for name in self._required)
+            if not whole or is_struct:  # A Struct can be made only through its checks.
+                raise
+            value = object.__new__(self.cls)
         # Validators have had their say. One that also converts must not convert twice.
-        is_struct = isinstance(value, msgspec.Struct)
         assign = msgspec.structs.force_setattr if is_struct else object.__setattr__
         for name, item in fields.items():
             if name in self.fields:
@@ -215,7 +222,7 @@ class Model(Object):
             fields[_UNSET] = unset
         return fields
 
-    def restore(self, fields: dict[str, Any]) -> Any:
+    def restore(self, fields: dict[str, Any], stored: bool = False) -> Any:
         unset: Any = fields.pop(_UNSET, ())
         for name, info in self.cls.model_fields.items():
             if name not in fields and info.is_required():

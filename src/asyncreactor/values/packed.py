@@ -166,6 +166,12 @@ def convert(shape: Shape, value: Any) -> Any:
         raise too_deep() from None
 
 
+def check_restores(shape: Shape, value: Any, raw: bytes) -> None:
+    """Run the checks of a value's own classes, and see that its stored form can be read."""
+    convert(shape, value)
+    shape.decode(raw)
+
+
 def is_plain(shape: Shape) -> bool:
     """Whether restoring a value runs none of the user's code, so whatever is stored comes back."""
     simple = shape is LOOSE or type(shape) in (Scalar, Items, Pairs, Row, Skippable)

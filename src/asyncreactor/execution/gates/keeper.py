@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from asyncreactor import events
+from asyncreactor.errors import ReactorError
 from asyncreactor.execution.gates.ticket import LOCKS, ORDERED, RATE, Ticket
 from asyncreactor.journal import records as r
-from asyncreactor.journal.logs import within
+from asyncreactor.journal.logs import INPUTS, MAIN, read_journal, within
 from asyncreactor.stores import ops
 
 if TYPE_CHECKING:
@@ -157,6 +159,16 @@ class Keeper:
             self.forget(ticket)
             if ticket.asked and not ticket.pinned and self._x.lease.lost is not None:
                 self._x.link.send(ops.Leave(*ticket.key, self._x.epoch))
+            elif ticket.asked and ticket.kind == ORDERED and self._x.lease.lost is not None:
+                self._x.host.chore(self._leave_if_unpinned(ticket.key))
+
+    async def _leave_if_unpinned(self, key: Key) -> None:
+        """This owner may have joined after its successor left, and would stall the whole line."""
+        x = self._x
+        with suppress(ReactorError):
+            found = await x.link.ask(ops.Read(x.run_id, [(MAIN, 0), (INPUTS, 0)]))
+            if found is None or key not in read_journal(found.info.format, *found.logs).run.pins:
+                x.host.nudge(await x.link.send(ops.Leave(*key, x.epoch)))
 
     def resting_holder(self, gate: str, doomed: Callable[[str], bool]) -> Ticket | None:
         """A reactor that holds `gate`, and will do nothing until its own rollback."""

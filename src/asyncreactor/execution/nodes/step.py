@@ -8,7 +8,15 @@ from typing import Any
 
 from asyncreactor.definition.nodes import StepNode
 from asyncreactor.definition.retry import past_deadline
-from asyncreactor.errors import Halt, IncompatibleRun, InvalidInput, RecordedError, RetryAfter, Skip
+from asyncreactor.errors import (
+    Fail,
+    Halt,
+    IncompatibleRun,
+    InvalidInput,
+    RecordedError,
+    RetryAfter,
+    Skip,
+)
 from asyncreactor.execution import bodies, hooks
 from asyncreactor.execution.activity import HELD, NONE, STOPPED, Activity, Verdict
 from asyncreactor.execution.execution import Cut
@@ -16,7 +24,7 @@ from asyncreactor.execution.gates.passage import Passage
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import item_log
 from asyncreactor.values.library import ErrorInfo, Pages, Results
-from asyncreactor.values.packed import Packed, is_plain, pack
+from asyncreactor.values.packed import Packed, check_restores, is_plain, pack
 from asyncreactor.values.shape import Mismatch
 
 _STREAM_PAGE = 100
@@ -107,13 +115,14 @@ class Step(Activity[StepNode], kind="step"):
         try:
             raw = pack(code.shape, result, self.x.host.limits)
             if not code.is_plain:
-                code.shape.decode(raw)
+                check_restores(code.shape, result, raw)
         except Mismatch as error:
             raise self.invalid("result", "result", error) from None
         return raw
 
     def _raised(self, error: BaseException, timed_out: bool) -> None:
         x, node, state = self.x, self.node, self.state
+        error = _signal_in(error)
         if isinstance(error, Halt):
             info = self.describe(error)
             self.record(r.Stopped(x.clock.now(), self.path, info))
@@ -152,7 +161,7 @@ class Step(Activity[StepNode], kind="step"):
                 try:
                     page.append(pack(shape, item, x.host.limits))
                     if not plain:
-                        shape.decode(page[-1])
+                        check_restores(shape, item, page[-1])
                 except Mismatch as error:
                     raise _BadItem(self.invalid("item", f"items[{count}]", error)) from None
                 count += 1
@@ -213,6 +222,15 @@ class Step(Activity[StepNode], kind="step"):
 async def _one_by_one(items: list[Any]) -> AsyncGenerator[Any, None]:
     for item in items:
         yield item
+
+
+def _signal_in(error: BaseException) -> BaseException:
+    """A task group wraps what its tasks raise, which must not change what these mean."""
+    if isinstance(error, BaseExceptionGroup):
+        for kind in (Fail, Halt, RetryAfter):
+            if error.split(kind)[1] is None:
+                return _signal_in(error.exceptions[0])
+    return error
 
 
 class _BadItem(Exception):
