@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
-from contextlib import ExitStack
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,7 @@ class Driver:
         self.role = role
         self.lease = Lease(host.link, run_id, self, board)
         self.x: Execution | None = None
+        self.loaded = False
         #: What the store said of the run, if it was asked for the lease.
         self.info: ops.RunInfo | None = None
         self.result: Any = None
@@ -53,7 +54,10 @@ class Driver:
         #: Nobody waits for its result.
         self.unattended = False
         self.missed_hint = False
-        self._concluding = self._aborting = False
+        #: How many of its hooks wait for another run's gate, and who is told when that changes.
+        self.aside = 0
+        self.on_aside: Callable[[Driver], None] = lambda _: None
+        self._concluding = self._aborting = self._observed = False
         loop = asyncio.get_running_loop()
         self._news: asyncio.Future[None] = loop.create_future()
         self._stored: asyncio.Future[None] | None = None
@@ -71,20 +75,20 @@ class Driver:
     def load(self, journal: Journal, plan: Plan | None, queue: str) -> Execution:
         host = self.host
         x = self.x = Execution(host, self, self.role, self.lease, journal, queue)
+        self.loaded = True
         listeners, x.instruments = host.audience(plan)
         if plan is not None:
             x.plan = plan
         if listeners or (plan is not None and plan.is_heard):
-            x.observer = Observer(x, listeners)
+            x.observer, self._observed = Observer(x, listeners), True
         return x
 
     async def _main(self, begin: Callable[[], Coroutine[Any, Any, bool]] | None) -> None:
         SOURCE.set(self.host.link)
         try:
             if (begin is None or await begin()) and self.x is not None:
-                await self._instrumented(self.x) if self.x.instruments else await self._drive(
-                    self.x
-                )
+                drive = self._instrumented if self.x.instruments else self._drive
+                await drive(self.x)
         except BaseException as error:
             if isinstance(error, Exception):
                 self.lease.give_up(error)
@@ -95,10 +99,10 @@ class Driver:
         if task.cancelled():
             self.lease.give_up(StoreUnavailable("the runtime was stopped"))
         if (x := self.x) is not None:
-            x.waits.reset()
-            x.gates.abandon()
-            for identity in x.errors:
-                x.link.errors.let_go(identity)
+            x.close()
+        # With its cycles broken, a finished run is freed at once and never costs a collection.
+        self.x = None
+        self.lease.close()
         self.host.retire(self)
         resolve(self._news)
 
@@ -188,7 +192,7 @@ class Driver:
         if self._aborting:
             await self._linger()
             await self.host.released_from_signal()
-        if self.x is not None and self.x.observer is not None:
+        if self._observed:
             await self.host.listeners.catch_up()
         if isinstance(self.result, BaseException):
             raise self.result
@@ -244,6 +248,17 @@ class Driver:
             self.role = self.x.role = Role.DETACHED
             self.result = Pending(run_id=self.run_id, reason="waiting for a gate")
             resolve(self._news)
+
+    @contextmanager
+    def standing_aside(self) -> Iterator[None]:
+        """Take no slot in a worker meanwhile: the gate's holder may be parked, and need one."""
+        self.aside += 1
+        self.on_aside(self)
+        try:
+            yield
+        finally:
+            self.aside -= 1
+            self.on_aside(self)
 
     def lose(self, error: Exception) -> None:
         x = self.x

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Protocol
@@ -57,6 +58,7 @@ class Cut(BaseException):
 class Supervisor(Protocol):
     def abort(self, cause: BaseException) -> None: ...
     def detach(self) -> None: ...
+    def standing_aside(self) -> AbstractContextManager[None]: ...
 
 
 class Domain:
@@ -221,9 +223,10 @@ class Execution:
         self.waits.reset()
         self.root.closed = self.awake = False
         leftovers = self.run.leftovers.values()
-        self.retries = {
-            p for left in leftovers if left.round < self.run.round for p in lineage(left.path)
-        }
+        if leftovers:
+            self.retries = {
+                p for left in leftovers if left.round < self.run.round for p in lineage(left.path)
+            }
 
     def wake(self) -> None:
         self.awake = True
@@ -278,6 +281,14 @@ class Execution:
         self.leaving = self.leaving or reason
         self.over = True
         self.hold()
+
+    def close(self) -> None:
+        self.waits.reset()
+        self.gates.abandon()
+        for identity in self.errors:
+            self.link.errors.let_go(identity)
+        if not self.tasks:
+            del self.gates, self.mailbox, self.observer
 
     def cancel_bodies(self, reason: str) -> None:
         self.drain(reason)

@@ -12,7 +12,7 @@ from asyncreactor.link.clock import Clock
 from asyncreactor.stores.ops import Op
 from asyncreactor.stores.protocol import Damaged, Lane, Store, Unreachable
 
-_MOST_OPS = 256
+_CROWD, _MOST_OPS = 64, 256
 _MOST_BYTES = 4 * 2**20
 _SHORTEST_TRY, _LONGEST_TRY = 0.5, 15.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
@@ -77,6 +77,7 @@ class Committer:
     def __init__(self, store: Store, lane: Lane, clock: Clock) -> None:
         self._store = store
         self._lane = lane
+        self._crowd = _CROWD if lane == "write" else _MOST_OPS
         self._clock = clock
         self._jobs: deque[Job] = deque()
         self._pausing: dict[Job, asyncio.TimerHandle] = {}
@@ -115,7 +116,9 @@ class Committer:
             batch: list[Job] = []
             ops: list[Op[Any]] = []
             size = 0
-            while self._jobs and len(ops) < _MOST_OPS and size < _MOST_BYTES:
+            # Of a crowd, half goes first: the store works on it while the loop works on the rest.
+            most = min(max(len(self._jobs) // 2, self._crowd), _MOST_OPS)
+            while self._jobs and len(ops) < most and size < _MOST_BYTES:
                 job = self._jobs.popleft()
                 try:
                     op = job.build()

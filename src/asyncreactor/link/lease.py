@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from asyncreactor.link.link import Link
 
 
+_CLOSED = LeaseLost("the run has been let go")
+
+
 class Exists(Exception):
     """A run with this id was there first."""
 
@@ -204,6 +207,11 @@ class Lease(Job):
             if isinstance(waiter, asyncio.Future) and not waiter.done():
                 waiter.set_exception(error)
         self._overdue, self._current, self._next = [], [], []
+
+    def close(self) -> None:
+        self._end()
+        self.lost = self.lost or _CLOSED
+        del self._owner
 
     def _end(self) -> None:
         self.held = False

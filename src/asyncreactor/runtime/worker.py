@@ -142,6 +142,7 @@ class _Shift:
         self._loop = asyncio.get_running_loop()
         self._agenda = Agenda(link, queues, host.declined, self._changed)
         self._drivers: set[Driver] = set()
+        self._aside: set[Driver] = set()
         self._looking = self._stopping = False
         self._timer: Timer | None = None
         self._idle: list[asyncio.Future[None]] = []
@@ -158,15 +159,22 @@ class _Shift:
             self._looking = True
             self._loop.call_soon(self._look)
 
+    def _stood_aside(self, driver: Driver) -> None:
+        (self._aside.add if driver.aside else self._aside.discard)(driver)
+        self._changed()
+
+    @property
+    def _free(self) -> int:
+        return self._concurrency - len(self._drivers) + len(self._aside) - self._agenda.promised
+
     def _look(self) -> None:
         self._looking = False
         agenda = self._agenda
         if self._timer is not None:
             self._timer.cancel()
         if not (self._stopping or self._host.closed):
-            agenda.claim(self._concurrency - len(self._drivers) - agenda.promised, self._found)
-            free = self._concurrency - len(self._drivers) - agenda.promised
-            if free > 0 and (due := agenda.next_due) != math.inf:
+            agenda.claim(self._free, self._found)
+            if self._free > 0 and (due := agenda.next_due) != math.inf:
                 self._timer = self._host.link.clock.call_at(int(due), self._changed)
         while self._idle and not (self._drivers or agenda.asking):
             resolve(self._idle.pop())
@@ -197,13 +205,13 @@ class _Shift:
                 self._launch(driver, partial(join_board, driver))
 
     def _launch(self, driver: Driver, begin: Any) -> None:
-        driver.unattended = True
+        driver.unattended, driver.on_aside = True, self._stood_aside
         driver.launch(begin, self._context)
         self._drivers.add(driver)
         driver.task.add_done_callback(lambda _: self._retire(driver))
 
     def _retire(self, driver: Driver) -> None:
-        self._taken += driver.x is not None
+        self._taken += driver.loaded
         self._drivers.discard(driver)
         self._changed()
 

@@ -12,6 +12,7 @@ from asyncreactor.execution import hooks
 from asyncreactor.execution.activity import BLOCKED, DONE, PAUSED, STOPPED, Activity, Lost, Verdict
 from asyncreactor.execution.execution import Execution, Role
 from asyncreactor.execution.gates.passage import Passage
+from asyncreactor.execution.nodes.interrupt import stay_paused
 from asyncreactor.execution.patience import keep_waiting
 from asyncreactor.execution.pool import Child, Pool
 from asyncreactor.journal import records as r
@@ -21,13 +22,18 @@ from asyncreactor.values.shape import LOOSE, Mismatch, Shape
 
 
 class Scope(Activity[ComposeNode], kind="reactor"):
-    __slots__ = ("_indexing", "_lacks", "_pool", "_ready", "_remaining", "_values", "output")
+    __slots__ = (
+        *("_awaited", "_indexing", "_lacks", "_pool"),
+        *("_ready", "_remaining", "_values", "output"),
+    )
 
     def __init__(
         self, x: Execution, parent: Child | None, node: ComposeNode, path: str, env: Env, log: Log
     ) -> None:
         super().__init__(x, parent, node, path, env, log)
         self._pool: Pool | None = None
+        #: The interrupts at which it stayed paused, without taking its gates to look at them.
+        self._awaited: list[str] = []
         #: Nothing starts while a correlation id is indexed: a step may send it out at once.
         self._indexing: Child | None = None
         #: What its nodes can read: inputs by `$name`, and results by name once one needs them.
@@ -93,6 +99,11 @@ class Scope(Activity[ComposeNode], kind="reactor"):
             self._pool = Pool(self, plan.concurrency or math.inf, self)
         if self.passage is None:
             return await self._run(self._pool)
+        if self.parent is not None and self.state.started and not self.passage.lasting:
+            self._awaited = stay_paused(self)
+            if self._awaited:
+                self.passage.leave()
+                return PAUSED
         if (verdict := await self.passage.enter()) is not None:
             return verdict
         verdict = STOPPED
@@ -121,6 +132,7 @@ class Scope(Activity[ComposeNode], kind="reactor"):
         if self.passage is not None:
             await self.passage.secure()
         assert self.output is not None
+        self._pool = None
         return self.complete() if self.parent is None else self.complete(self.output)
 
     async def gather_output(self) -> Verdict | None:
@@ -222,7 +234,7 @@ class Scope(Activity[ComposeNode], kind="reactor"):
             self.wake()
 
     def paused(self) -> Iterator[str]:
-        return iter(()) if self._pool is None else self._pool.paused()
+        return iter(self._awaited) if self._awaited or self._pool is None else self._pool.paused()
 
     async def begun(self, node: Node) -> Child:
         """The activity of a node that has begun, with all that it reads."""
