@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from asyncreactor import events
-from asyncreactor.errors import ReactorError
+from asyncreactor.errors import LeaseLost, ReactorError
 from asyncreactor.execution.gates.ticket import LOCKS, ORDERED, RATE, Ticket
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import INPUTS, MAIN, read_journal, within
@@ -159,7 +159,7 @@ class Keeper:
             self.forget(ticket)
             if ticket.asked and not ticket.pinned and self._x.lease.lost is not None:
                 self._x.link.send(ops.Leave(*ticket.key, self._x.epoch))
-            elif ticket.asked and ticket.kind == ORDERED and self._x.lease.lost is not None:
+            elif ticket.kind == ORDERED and isinstance(self._x.lease.lost, LeaseLost):
                 self._x.host.chore(self._leave_if_unpinned(ticket.key))
 
     async def _leave_if_unpinned(self, key: Key) -> None:
@@ -167,8 +167,18 @@ class Keeper:
         x = self._x
         with suppress(ReactorError):
             found = await x.link.ask(ops.Read(x.run_id, [(MAIN, 0), (INPUTS, 0)]))
-            if found is None or key not in read_journal(found.info.format, *found.logs).run.pins:
+            run = found and read_journal(found.info.format, *found.logs).run
+            if run is None or not (key in run.pins or key in run.unpinning):
                 x.host.nudge(await x.link.send(ops.Leave(*key, x.epoch)))
+
+    async def confirm_holds(self, doomed: Callable[[str], bool]) -> None:
+        """A hold that an earlier owner left may have been lost since, and must not be lent."""
+        for ticket in self._all() if self._x.run.pins and self._x.lease.board is None else ():
+            inherited = ticket.granted and not (ticket.trusted or ticket.in_use or ticket.dropped)
+            if inherited and ticket.kind in LOCKS and doomed(ticket.path):
+                await ticket.ask()
+                if not ticket.granted:
+                    self.drop(ticket)
 
     def resting_holder(self, gate: str, doomed: Callable[[str], bool]) -> Ticket | None:
         """A reactor that holds `gate`, and will do nothing until its own rollback."""
