@@ -9,13 +9,14 @@ import asyncreactor as ar
 from tests.faults import shapes
 from tests.faults.model import FAILED
 
+STALL = 60
 _WAITS = {"wait": 250, "rollback_wait": 250}
 GATES = {
     "lock": ar.Lock("a", **_WAITS),
     "semaphore": ar.Semaphore("s", 2, **_WAITS),
     "rate": ar.RateLimit("r", per_second=2),
     "period": ar.Period("p", every=3600),
-    "ordered": ar.OrderedLock("o", strict=False, wait=250),
+    "ordered": ar.OrderedLock("o", strict=False, wait=250, stall_timeout=STALL),
 }
 
 

@@ -9,8 +9,8 @@ from tests.faults.shapes import by_name, last_name
 from tests.faults.world import CURRENT, LEASE
 
 #: What a new process does about a fault: it calls `recover()` or `undo()`, waits for a worker to
-#: act, or runs the same id again.
-RESCUES = ("recover", "undo", "worker", "join")
+#: act, runs the same id again, or calls `cancel()` and then `undo()`.
+RESCUES = ("recover", "undo", "worker", "join", "cancel")
 
 
 class Client:
@@ -29,12 +29,13 @@ class Client:
                 await self._see_through(self._undo)
 
     async def rescue(self):
-        acts = (self.run.recover, self._undo, self.run.result, self.flow.run)
+        begun = any(call.run_id == self.run.id for call in self.world.ledger.calls)
+        acts = (self.run.recover, self._undo, self.run.result, self.flow.run, self._cancel)
         with self._giving_up():
             try:
                 await self._see_through(acts[RESCUES.index(self.trial.rescue)])
             except ar.RunNotFound:  # The fault came before the run was stored, or admitted.
-                assert not any(call.run_id == self.run.id for call in self.world.ledger.calls)
+                assert not begun, "the store has lost a run that had begun"
                 await self._see_through(self.flow.run)
 
     @contextlib.contextmanager
@@ -52,6 +53,13 @@ class Client:
         outcome = await self.run.undo()
         assert outcome.status in ("cancelled", "failed", "aborted"), f"undo() gave {outcome}"
         return outcome
+
+    async def _cancel(self):
+        self.world.undo_asked.add(self.run.id)
+        with contextlib.suppress(ar.InvalidState):  # It has ended, or is rolling back.
+            await self.run.cancel()
+        await asyncio.sleep(self.world.random.choice([0, 0.3, 2]))
+        return await self._undo()
 
     async def _see_through(self, act):
         """Until the run has ended, or is stuck past its pivot."""

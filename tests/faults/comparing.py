@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import pytest
 from hypothesis import HealthCheck, given, seed, settings
 
+from tests.faults.faulty_store import FAULTS
 from tests.faults.model import TOO_CLOSE, predict
 from tests.faults.trial import RUN_ID, play
 
@@ -51,7 +52,7 @@ def explore(trials, url, *, examples, from_seed=0):
         world = play(trial, url)
         seen.add(trial.saga)
         counts.update(["trials", world.endings[RUN_ID].outcome.status.value])
-        counts["faults"] += len(world.struck)
+        counts["faults"] += sum(fault in FAULTS for fault in world.struck)
         counts["predicted call by call"] += trial.instant and compare(trial, world)
 
     holds()

@@ -21,6 +21,8 @@ FAULTS = (
 )
 #: The process copes with these by itself.
 HICCUPS = ("lost_reply", "late_request")
+#: Nothing is wrong, but a rescuer acts on the live run all the same.
+FALSE_ALARM = "false_alarm"
 
 
 class Backend:
@@ -122,7 +124,7 @@ class FaultyStore:
             if fault == "late_request":
                 world.stragglers.append(asyncio.create_task(self._straggle(batch[at])))
             return now, [*replies, *[Unreachable("no answer")] * len(batch[at:])]
-        if fault in ("stolen_lease", "cancel"):
+        if fault in ("stolen_lease", "cancel", FALSE_ALARM):
             world.strike(fault, process)
             await process.connected.wait()
         now, replies = await self._apply(batch)

@@ -6,7 +6,7 @@ import itertools
 from hypothesis import strategies as st
 
 from tests.faults.clients import RESCUES
-from tests.faults.faulty_store import FAULTS
+from tests.faults.faulty_store import FALSE_ALARM, FAULTS
 from tests.faults.shapes import Flow, Interrupt, Map, Sleep, Spawn, Step, Switch
 from tests.faults.trial import Trial
 
@@ -126,7 +126,10 @@ class _Author:
 
 _paces = st.integers(0, 999).map(lambda n: (n + 1) % 1000)
 _faults = st.dictionaries(
-    st.sampled_from([*range(10), *range(50)]), st.sampled_from(FAULTS), min_size=1, max_size=3
+    st.sampled_from([*range(10), *range(50)]),
+    st.sampled_from([*FAULTS, FALSE_ALARM]),
+    min_size=1,
+    max_size=3,
 )
 
 
@@ -143,7 +146,8 @@ def _faulty_trials(draw):
         dataclasses.replace(saga, on_abort=author.rarely(6, "keep", "undo", "recover")),
         pace=author.rarely(4, draw(_paces), 0),
         faults=tuple(sorted(draw(_faults).items())),
-        rescue=author.pick(*RESCUES),
+        # A run that is cancelled past its pivot cannot be undone.
+        rescue=author.pick(*RESCUES[: -1 if "pivots" in author.features else None]),
         queued=author.chance(4),
         regret=author.chance(3),
         runs=1 if author.alone else 2,

@@ -17,7 +17,7 @@ def check(saga, world, endings, root_ids):
     _gates(saga, calls, root_ids)
     for root_id in root_ids:
         undone = root_id in world.undo_asked or (saga.on_abort == "undo" and world.struck)
-        _Run(saga, calls, endings[root_id]).judge(may_be_undone=undone, recovered=world.struck)
+        _Run(saga, calls, endings[root_id]).judge(may_be_undone=undone)
         _spawns(saga, calls, endings, root_id)
     for told in world.told:
         final = endings[told.run_id].outcome.status
@@ -104,8 +104,8 @@ class _Run:
             for node in getattr(flow, "nodes", ()):
                 self.above[node.name] = set(node.needs).union(*map(self.above.get, node.needs))
 
-    def judge(self, *, may_be_undone, recovered=False):
-        self.effects_match_the_outcome(may_be_undone, recovered)
+    def judge(self, *, may_be_undone):
+        self.effects_match_the_outcome(may_be_undone)
         self.nothing_stored_is_repeated()
         self.results_are_the_stored_ones()
         self.bodies_wait_for_what_they_need()
@@ -122,7 +122,7 @@ class _Run:
     def doomed_around(self, path):
         return [element for element in self.meaning.doomed if _within(path, element)]
 
-    def effects_match_the_outcome(self, may_be_undone, recovered):
+    def effects_match_the_outcome(self, may_be_undone):
         ending, meant = self.ending, self.meaning
         status, reported = ending.outcome.status, {path for path, _ in ending.reported}
         unreported = {
@@ -139,8 +139,6 @@ class _Run:
             meant.may_halt and any(body.how == "raised" for body in self.bodies)
         )
         if status == "completed":
-            if passed and recovered:  # `recover()` accepts the elements that have failed so far.
-                meant = meaning(self.shape, limits=False)
             assert meant.completes, "it completed, although a step cannot succeed"
             assert _unnumbered(ending.value) == meant.value, ending.value
             assert meant.effects <= ending.in_place, f"missing: {meant.effects - ending.in_place}"

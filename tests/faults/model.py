@@ -47,11 +47,11 @@ class Meaning:
     doomed: set = field(default_factory=set)
 
 
-def meaning(node, path="", *, limits=True):
+def meaning(node, path=""):
     whole = Meaning()
 
     def part(inner, at, *, counts=True):
-        found = meaning(inner, at, limits=limits)
+        found = meaning(inner, at)
         whole.may_halt |= found.may_halt
         whole.doomed |= found.doomed
         if counts or found.completes:
@@ -74,7 +74,7 @@ def meaning(node, path="", *, limits=True):
             found = {at: part(node.each, at, counts=node.atomic) for at in paths}
             failed = {at for at in paths if not found[at].completes}
             whole.doomed |= failed
-            if limits and node.max_failures is not None:
+            if node.max_failures is not None:
                 whole.completes &= len(failed) <= node.max_failures
             whole.value = [FAILED if at in failed else found[at].value for at in paths]
         case Switch() if branch := node.branches[node.pick]:

@@ -4,14 +4,13 @@ import dataclasses
 import itertools
 from collections import Counter
 
-from tests.faults.clients import RESCUES
 from tests.faults.faulty_store import FAULTS, HICCUPS
 from tests.faults.trial import play
 
 
 def cases(trial, url):
     """Every operation with every fault. The run is undone, and in another trial carried on."""
-    onward = [rescue for rescue in RESCUES if rescue != "undo"]
+    onward = ("recover", "worker", "join")
     return [
         dataclasses.replace(trial, faults=((operation, fault),), rescue=rescue)
         for operation, (at, fault) in itertools.product(

@@ -1,27 +1,18 @@
-"""Small trials that the random ones reach only rarely."""
+"""Small trials that the seeded share of the others does not reach."""
 
-import pytest
-
-from tests.faults.catalogue import a, saga, spawn
+from tests.faults.catalogue import TRIALS, spawn
 from tests.faults.shapes import Flow, Step
+from tests.faults.sweep import cases, sweep
 from tests.faults.trial import SQLITE, Trial, play
 
-_failing = Flow("child", nodes=(Step("boom", does="raise"),))
 
-PINNED = {
-    "a step woken by a hint reads a stored failure": Trial(
-        Flow(
-            "saga",
-            nodes=(
-                spawn(_failing, read=True),
-                Step("slow", does="timeout"),
-                Step("reader", ("child",)),
-            ),
-        )
-    ),
-}
+def test_a_step_that_a_hint_wakes_can_read_a_stored_failure():
+    child = spawn(Flow("child", nodes=(Step("boom", does="raise"),)), read=True)
+    nodes = (child, Step("slow", does="timeout"), Step("reader", ("child",)))
+    assert "reader" in {call.path for call in play(Trial(Flow("saga", nodes=nodes))).ledger.calls}
 
 
-@pytest.mark.parametrize("name", PINNED)
-def test_on_sqlite(name):
-    play(PINNED[name], SQLITE)
+def test_a_replaced_owner_leaves_no_place_in_an_ordered_line():
+    every = cases(TRIALS["ordered_lock"], SQLITE)
+    thefts = [t for t in every if t.faults[0][1] == "stolen_lease" and t.rescue == "undo"]
+    assert sweep(thefts[:10], SQLITE).total() == 10

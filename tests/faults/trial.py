@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import asyncreactor as ar
 from tests.faults import judge
-from tests.faults.building import build, plain
+from tests.faults.building import STALL, build, plain
 from tests.faults.clients import Client
 from tests.faults.faulty_store import Backend
 from tests.faults.shapes import Flow, needs_a_worker
@@ -182,6 +182,8 @@ class _Director(logging.Handler):
         gated = any(getattr(node, "gate", None) for node in self.trial.saga.walk())
         if gated and all(end.outcome.status in _ENDED for end in self.world.endings.values()):
             lapse = self.world.stragglers or any(p.doubts for p in self.world.processes)
+            if self.world.stragglers and self.trial.saga.gate == "ordered":
+                await asyncio.sleep(STALL)  # A late request can join the line again.
             await asyncio.sleep(2 * LEASE if lapse else 0.5)
             held = [gate for gate in await runtime.gates() if gate.holders or gate.waiters]
             assert not held, f"gates are still held: {held}"
