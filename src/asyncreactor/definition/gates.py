@@ -30,6 +30,11 @@ class Gate:
         checks.optional_seconds(self.wait, f"{type(self).__name__}(wait=)")
         if not (callable(self.key) or (isinstance(self.key, str) and self.key)):
             raise DefinitionError(f"a gate's key is a format string or a function: {self.key!r}")
+        if inspect.iscoroutinefunction(self.key):
+            raise DefinitionError(
+                f"the key function of a {type(self).__name__} cannot be async. Look the key up in "
+                "an earlier step, and pass it as an argument."
+            )
 
     @cached_property
     def _needs(self) -> dict[str, bool]:

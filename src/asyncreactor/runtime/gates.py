@@ -1,20 +1,23 @@
 """What an operator can do to a gate."""
 
+import asyncio
+
 from asyncreactor.errors import InvalidInput
+from asyncreactor.execution.gates.ticket import RATE
 from asyncreactor.execution.host import Host
 from asyncreactor.inspection import WORKERS
 from asyncreactor.stores import ops
 
-_MOST_HOLDERS = 1000
+_MOST_ENTRIES = 1000
 
 
-async def _holders(host: Host, gate: str) -> list[str]:
-    found = await host.link.ask(ops.Gates(str(gate), _MOST_HOLDERS)) if gate != WORKERS else []
+async def _entries(host: Host, gate: str) -> list[ops.Entry]:
+    found = await host.link.ask(ops.Gates(str(gate), _MOST_ENTRIES)) if gate != WORKERS else []
     if not found:
         raise InvalidInput(
             f"no gate that is in use has the id {gate!r}. runtime.gates() lists them."
         )
-    return [entry.holder for entry in found[0].entries if entry.granted]
+    return found[0].entries
 
 
 async def _leave(host: Host, op: ops.Leave) -> None:
@@ -23,10 +26,13 @@ async def _leave(host: Host, op: ops.Leave) -> None:
 
 
 async def skip(host: Host, gate: str) -> None:
-    for holder in await _holders(host, gate):
-        await _leave(host, ops.Leave(gate, holder, ops.OPERATOR))
+    for entry in await _entries(host, gate):
+        if entry.granted:
+            await _leave(host, ops.Leave(gate, entry.holder, ops.OPERATOR))
 
 
 async def reset(host: Host, gate: str) -> None:
-    await _holders(host, gate)
+    entries = await _entries(host, gate)
     await _leave(host, ops.Leave(gate, " ", ops.OPERATOR, mark=0))
+    if gate.startswith(RATE):  # Its waiters sleep until turns that the charges had put off.
+        await asyncio.gather(*(host.rouse(entry.run, entry.holder) for entry in entries))

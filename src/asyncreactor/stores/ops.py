@@ -240,7 +240,8 @@ class Admission(msgspec.Struct):
     kin: bool
     marked: bool
     poisoned: bool
-    #: Runs with no owner that have been granted the gate and do not know it.
+    #: Runs with no owner that have been granted the gate and do not know it. If there are
+    #: several, only those that this operation granted it to: `Tidy` repeats the others.
     wake: list[str]
 
 

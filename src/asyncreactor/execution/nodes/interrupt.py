@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum
+from typing import Any
 from uuid import UUID
 
 from asyncreactor.definition.constructs import wake_time
@@ -61,6 +62,27 @@ class Interrupt(Activity[InterruptNode], kind="interrupt"):
 
     def paused(self) -> Iterator[str]:
         yield self.path
+
+
+def stay_paused(scope: Activity[Any]) -> list[str]:
+    """If a reactor has only unanswered interrupts to go on with, wait for them and name them."""
+    x, nodes = scope.x, scope.node.plan.nodes
+    states = {node.name: scope.log.state(f"{scope.path}.{node.name}") for node in nodes}
+    waiting: dict[str, tuple[str, int]] = {}
+    for node in nodes:
+        path, state = f"{scope.path}.{node.name}", states[node.name]
+        if state.done or not all(states[name].done for name in node.needs):
+            continue
+        slot = messages.slot(path, state.resets)
+        unanswered = node.kind == "interrupt" and state.running and slot not in x.mailbox.answers
+        if not unanswered or 0 < state.until <= x.clock.now():
+            return []
+        waiting[path] = slot, state.until
+    for slot, until in waiting.values():
+        x.waits.on(scope, slot)
+        if until:
+            x.waits.until(scope, until)
+    return list(waiting)
 
 
 def correlation_name(value: object) -> str:

@@ -41,6 +41,7 @@ class Gate:
     def __init__(self, tx: Transaction, name: Any) -> None:
         self.tx = tx
         self.name = name
+        self._fresh: list[str] = []
         sql = "SELECT number, state FROM gates WHERE namespace = ? AND name = ?"
         if not (rows := tx.all(sql, tx.namespace, name)):
             tx.all("INSERT INTO gates VALUES (NULL, ?, ?, 0, ?)", tx.namespace, name, encode({}))
@@ -91,8 +92,9 @@ class Gate:
                 self.tx.hints.append((entry.address, f"wake {entry.run}\n{entry.holder}"))
             elif entry.holder != asking:
                 self.state.untold[entry.holder] = entry.run
+                self._fresh.append(entry.run)
 
-    def close(self) -> list[str]:
+    def close(self, *, tidying: bool = False) -> list[str]:
         """Save the gate or delete it, and give the runs that must be woken."""
         tx, state, holder = self.tx, self.state, self.first(granted=True)
         due = holder.expires if holder else max(state.mark, state.busy)
@@ -104,7 +106,7 @@ class Gate:
         else:
             tx.all("DELETE FROM gates WHERE number = ?", self.number)
             self.forget_charges(_FAR)
-        return list(state.untold.values())
+        return list(state.untold.values()) if tidying or len(state.untold) < 2 else self._fresh
 
     def forget_charges(self, until: int) -> None:
         self.tx.all("DELETE FROM charges WHERE gate = ? AND at <= ?", self.number, until)

@@ -61,7 +61,7 @@ def tidy(tx: Transaction, op: ops.Tidy) -> ops.Tidied:
         try:
             gate = Gate(tx, name)
             gate.advance()
-            wake += gate.close()
+            wake += gate.close(tidying=True)
         except msgspec.MsgspecError:  # A damaged gate must not hold up the others.
             sql = "UPDATE gates SET due = ? WHERE namespace = ? AND name = ?"
             tx.all(sql, tx.now + _DAMAGED_GATE_PAUSE, tx.namespace, name)

@@ -5,7 +5,7 @@ local FAR = 2 ^ 52
 
 local function open_gate(p, name)
   local gate = {p = p, name = name, key = p .. 'gate:' .. name, holders = p .. 'holders:' .. name,
-                line = p .. 'line:' .. name, rate = p .. 'rate:' .. name}
+                line = p .. 'line:' .. name, rate = p .. 'rate:' .. name, fresh = {}}
   gate.state = unpacked(call('HGET', gate.key, 'state'))
   gate.state.untold = gate.state.untold or {}
   return gate
@@ -48,6 +48,7 @@ local function advance(gate, asking)
         hint(entry.address, 'wake ' .. entry.run .. '\n' .. holder)
       elseif holder ~= asking then
         gate.state.untold[holder] = entry.run
+        gate.fresh[#gate.fresh + 1] = entry.run
       end
     end
   end
@@ -57,8 +58,9 @@ local function first_expiry(gate)
   return tonumber(call('ZRANGE', gate.holders, 0, 0, 'WITHSCORES')[2])
 end
 
--- Saves the gate or deletes it, and gives the runs that must be woken.
-local function close_gate(gate)
+-- Saves the gate or deletes it, and gives the runs that must be woken. If there are several, only
+-- a tidy repeats the earlier ones, or every operation would cost as much as the gate's limit.
+local function close_gate(gate, tidying)
   local state, wake = gate.state, {}
   for _, run in pairs(state.untold) do wake[#wake + 1] = run end
   local due = first_expiry(gate)
@@ -73,7 +75,7 @@ local function close_gate(gate)
     call('UNLINK', gate.key, gate.rate)
     call('ZREM', gate.p .. 'gates', gate.name)
   end
-  return wake
+  return (tidying or #wake < 2) and wake or gate.fresh
 end
 
 local function lapses_at(from, ttl)

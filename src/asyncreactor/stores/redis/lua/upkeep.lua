@@ -26,7 +26,7 @@ end
 local function tidy_gate(p, name)
   local gate = open_gate(p, name)
   advance(gate)
-  return close_gate(gate)
+  return close_gate(gate, true)
 end
 
 function ops.tidy(p, op)
