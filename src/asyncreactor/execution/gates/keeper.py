@@ -167,7 +167,7 @@ class Keeper:
         x = self._x
         with suppress(ReactorError):
             found = await x.link.ask(ops.Read(x.run_id, [(MAIN, 0), (INPUTS, 0)]))
-            run = found and read_journal(found.info.format, *found.logs).run
+            run = None if found is None else read_journal(found.info.format, *found.logs).run
             if run is None or not (key in run.pins or key in run.unpinning):
                 x.host.nudge(await x.link.send(ops.Leave(*key, x.epoch)))
 
