@@ -1,6 +1,7 @@
 """One node's way through its gates."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -74,6 +75,8 @@ class Passage:
         self._claims = sorted(claims.values(), key=lambda c: (_ORDER.index(c.kind), c.label, c.id))
         #: The gates that nodes within it re-enter.
         self.held = {claim.id for claim in self._claims if claim.kind != RATE}
+        #: Whether it keeps a place through a pause.
+        self.lasting = any(claim.kind in (ORDERED, PERIOD) for claim in self._claims)
         self._peeked = False
 
     def _place(self, claim: _Claim) -> tuple[str, int]:
@@ -125,7 +128,7 @@ class Passage:
             await x.lease.flush()  # A run that has this id already is joined before any gate.
         verdict: Verdict | None = STOPPED
         try:
-            for claim in self._claims:
+            for claim in sorted(self._claims, key=self._rank):
                 if (verdict := await self._pass(claim)) is not None:
                     break
             if activity.domain.stopped and verdict in (None, HELD):
@@ -143,6 +146,14 @@ class Passage:
         elif verdict is STOPPED and x.leaving is None:
             x.gates.stop(activity.path)
         return verdict
+
+    def _rank(self, claim: _Claim) -> int:
+        """A period at which it has a place already comes before the locks."""
+        if claim.kind == PERIOD:
+            key = (self._place(claim)[0], self._holder)
+            if key in self._x.gates.tickets or key in self._x.run.pins:
+                return 0
+        return _ORDER.index(claim.kind)
 
     async def _pass(self, claim: _Claim) -> Verdict | None:
         activity, x = self._activity, self._x
@@ -169,6 +180,11 @@ class Passage:
         if answer.poisoned and claim.kind == ORDERED and not activity.state.started:
             return activity.halt(ORDERED)
         claim.charged = ticket.granted
+        if claim.kind == PERIOD and not ticket.granted:
+            # Its holder keeps it through a pause or a back-off, and then needs the locks again.
+            for lock in self._tickets():
+                if lock.kind in LOCKS:
+                    x.gates.drop(lock)
         return None if ticket.granted else self._wait(claim, ticket, answer)
 
     async def _marked(self, claim: _Claim) -> bool:
@@ -270,6 +286,7 @@ class Passage:
         endless = activity.parent is None or claim.kind == RATE
         patience = 0 if endless else _ms(claim.gate.rollback_wait)
         deadline = x.clock.now() + patience
+        await x.gates.confirm_holds(self._doomed)
         while True:
             ticket, nap = self._borrow(claim), Nap()
             if ticket.granted and ticket.asked:
@@ -288,15 +305,16 @@ class Passage:
                 raise self._error(claim, Busy, "could not get, for its rollback,")
             soon = now + _SOON if answer.state == "gone" else 0
             times = [at for at in (answer.retry_at, soon, 0 if endless else deadline) if at]
-            await x.nap(min(times, default=None), nap)
+            with nullcontext() if answer.kin else x.supervisor.standing_aside():
+                await x.nap(min(times, default=None), nap)
+
+    def _doomed(self, path: str) -> bool:
+        return self._x.run.turn == "undo" or self._activity.domain.dooms(path)
 
     def _borrow(self, claim: _Claim) -> Ticket:
         """Its ticket. A reactor of this run that rests until its own rollback lends its hold."""
         x, lender = self._x, None
         gate, limit = self._place(claim)
-
-        def doomed(path: str) -> bool:
-            return x.run.turn == "undo" or self._activity.domain.dooms(path)
 
         def own(gate: str) -> bool:
             known = x.gates.tickets.get((gate, self._holder))
@@ -304,7 +322,7 @@ class Passage:
             return known.granted if known else pin is not None and pin.stage == "granted"
 
         while claim.kind != RATE and not own(gate):
-            if (holder := x.gates.resting_holder(gate, doomed)) is None:
+            if (holder := x.gates.resting_holder(gate, self._doomed)) is None:
                 break
             lender, gate, limit = holder, _gate_id(claim.kind, f"{claim.id} {holder.pin.holder}"), 1
         if claim.ticket is not None and claim.ticket.pin.gate != gate:
