@@ -205,13 +205,23 @@ async def test_an_aborted_holder_keeps_its_turn_until_it_is_recovered(runtime, l
 async def test_a_stalled_holder_is_passed_over_and_may_only_roll_back(runtime, site, ledger, move):
     gate, began = OrderedLock("k", stall_timeout=STALL), time.monotonic()
     await abort_holder(ledger, gate)
-    behind = site.launch(chain(ledger.step("next"), name="next", gates=[gate]), id="next")
+    following = chain(ledger.step("next"), name="next", gates=[OrderedLock("k")])
+    behind = site.launch(following, id="next")
     assert (await asyncio.wait_for(behind, 8)).unwrap() == "next"
     assert time.monotonic() - began >= STALL
     async with held(runtime, gate):
         outcome = await asyncio.wait_for(getattr(runtime.get(RUN_ID), move)(), 8)
     assert outcome.status == {"recover": "failed", "undo": "cancelled"}[move]
     assert ledger.events == ["run next", "compensate b", "undo a"]
+
+
+async def test_a_holder_that_is_passed_over_after_its_pivot_goes_on_if_recovered(runtime, ledger):
+    p, b = ledger.steps("p b", b=times(1, OSError()))
+    await launch(chain(p.options(pivot=True), b, gates=[OrderedLock("k")]))
+    await runtime.skip_gate((await report(runtime, "k")).id)
+    run = runtime.get(RUN_ID)
+    assert (await run.recover()).status == "completed"
+    assert (ledger.events, await runtime.gates()) == (["run p", "run b", "run b"], ())
 
 
 async def test_a_dead_holder_is_recovered_before_the_next_run_goes(open_runtime):

@@ -49,10 +49,14 @@ class Driver:
         self.fresh = False
         #: Its caller only resumed the run, and need not wait for a gate.
         self.may_detach = False
+        #: Its caller only joined a run that was waiting for a worker, and is no reason to abort.
+        self.borrowed = False
         #: An interruption that came when it could not be acted on.
         self.interruption: BaseException | None = None
         #: Nobody waits for its result.
         self.unattended = False
+        #: It may wait in place where parking would harm the run.
+        self.may_stay = False
         self.missed_hint = False
         #: How many of its hooks wait for another run's gate, and who is told when that changes.
         self.aside = 0
@@ -206,12 +210,12 @@ class Driver:
 
     def interrupt(self, cause: BaseException) -> None:
         """From outside: a caller's run is aborted, and a worker's is handed back."""
-        if self.role is Role.CALLER:
+        if self.role is Role.CALLER and not self.borrowed:
             self.abort(cause)
         elif self.x is None or self._concluding:
             self.interruption = cause
         elif self.role not in (Role.STARTER, Role.CLERK):
-            self.x.cancel_bodies("its worker stopped")
+            self.x.cancel_bodies("its owner stopped")
 
     def wind_down(self) -> None:
         """Let what is in flight finish, and hand the run back."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from asyncreactor import errors
 from asyncreactor.definition import checks
-from asyncreactor.definition.nodes import InterruptNode
+from asyncreactor.definition.nodes import InterruptNode, SwitchNode
 from asyncreactor.execution.driver import Driver
 from asyncreactor.execution.execution import Role
 from asyncreactor.execution.host import Host
@@ -57,7 +57,7 @@ class _Resume:
         """`None` means that the run changed meanwhile, and must be read again."""
         node, state = await self._locate()
         now = self._host.link.clock.now()
-        self._check(node, state, await self._failed_element())
+        self._check(node, state, await self._out_of_reach())
         if state.until and now >= state.until:
             expiry = Answer(now, self._path, state.resets, "expired")
             await self._post(node, state, expiry)
@@ -76,14 +76,23 @@ class _Resume:
         finally:
             SOURCE.reset(token)
 
-    async def _failed_element(self) -> str | None:
-        """An element around the interrupt that has failed, though its map goes on."""
+    async def _out_of_reach(self) -> str | None:
+        """Why the run will never get to the interrupt, although it goes on."""
+        nodes = self._found.plan().by_pattern
         for outer in logs.lineage(self._path):
-            if outer.endswith("]") and (state := await self._found.node(outer)) and state.trip:
-                return outer
+            node = nodes.get(logs.pattern(outer))
+            if not (outer.endswith("]") or isinstance(node, SwitchNode)):
+                continue
+            state = await self._found.node(outer) or NodeState()
+            if state.trip:
+                return f"`{outer}` has failed"
+            if isinstance(node, SwitchNode) and state.choice is not None:
+                branch = node.branches.get(state.choice)
+                if branch is None or not logs.within(self._path, f"{outer}.{branch.name}"):
+                    return f"`{outer}` took another branch"
         return None
 
-    def _check(self, node: InterruptNode, state: NodeState, failed: str | None) -> None:
+    def _check(self, node: InterruptNode, state: NodeState, why_not: str | None) -> None:
         answer = self._found.inbox.answers.get(messages.slot(self._path, state.resets))
         status = self._found.info.status
         if answer is not None and answer.kind == "resumed":
@@ -94,8 +103,8 @@ class _Resume:
             raise errors.InvalidState(f"{self._what} has failed, after too many invalid payloads")
         if status not in _OPEN:
             raise errors.InvalidState(f"{self._what} takes no payload: the run is {status}")
-        if failed is not None:
-            raise errors.InvalidState(f"{self._what} takes no payload: `{failed}` has failed")
+        if why_not is not None:
+            raise errors.InvalidState(f"{self._what} takes no payload: {why_not}")
         if not (state.attempt or node.early):
             raise errors.NotReady(f"{self._what} has not been reached yet. Try again later.")
 

@@ -91,6 +91,7 @@ async def _join(
             if not (info.stale or overdue) and (await stored.load(host, run_id)).run.handed:
                 return watching.outcome_in(host, found)
             driver = Driver(host, run_id, Role.CALLER)
+            driver.borrowed = not info.stale
             driver.launch(taking := openings.Taking(driver, plan=plan))
             outcome = await watching.outcome_of(driver)
             if taking.leased:

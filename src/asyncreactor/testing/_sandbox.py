@@ -13,7 +13,7 @@ from asyncreactor.definition.checks import Duration
 from asyncreactor.definition.gates import Lock, OrderedLock, Semaphore
 from asyncreactor.errors import Busy
 from asyncreactor.execution.context import Instrument
-from asyncreactor.execution.gates.passage import key_of
+from asyncreactor.execution.gates.claims import key_of
 from asyncreactor.execution.listeners import Listener, checked_listeners
 from asyncreactor.journal.records import HookKind
 from asyncreactor.link.clock import milliseconds, moment

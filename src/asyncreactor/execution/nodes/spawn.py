@@ -11,7 +11,7 @@ from asyncreactor.errors import Busy, RunNotFound
 from asyncreactor.execution import endings
 from asyncreactor.execution.activity import Activity, Lost, Verdict
 from asyncreactor.execution.execution import Execution
-from asyncreactor.execution.gates.passage import key_of
+from asyncreactor.execution.gates.claims import key_of
 from asyncreactor.journal import logs, messages
 from asyncreactor.journal import records as r
 from asyncreactor.outcomes import ENDED, Status
