@@ -68,8 +68,8 @@ def at_depths(*depths):
     return pytest.mark.parametrize("depth", depths, ids=lambda depth: depth.name)
 
 
-at_every_depth = at_depths(TOP, CHILD, ELEMENT)
-#: For slower tests. A child is recorded in the main log, as the top is, and an element in a page.
+#: Each has one depth that is recorded in the main log, and one that is recorded in a page.
+shallow_and_deep = at_depths(TOP, ELEMENT)
 nested = at_depths(CHILD, ELEMENT)
 
 

@@ -43,26 +43,26 @@ async def test_a_worker_finishes_the_runs_of_a_killed_worker_and_caller(
     assert sorted(effects.events[before:]) == ["run b", "run c", "undo a", "undo b"]
 
 
-@pytest.mark.parametrize("how", ["SIGSTOP", "blocked loop"])
-async def test_a_stalled_worker_is_replaced_and_does_nothing_more(
-    client, fleet, sagas, effects, start_command, how
+async def test_a_frozen_and_a_blocked_worker_are_replaced_and_do_nothing_more(
+    client, fleet, sagas, effects, start_command
 ):
-    run = await start(client, sagas["saga"])
-    blocks = {} if how == "SIGSTOP" else {"BLOCK_LOOP": "1"}
-    stalled = await start_command(STUCK="run b", **blocks)
-    await effects.saw("run b")
-    if how == "SIGSTOP":
-        stalled.signal(signal.SIGSTOP)
+    runs = [await start(client, sagas["saga"], id=id) for id in "xy"]
+    stuck = partial(start_command, "--concurrency=1", STUCK="run b")
+    frozen, blocked = await asyncio.gather(stuck(), stuck(BLOCK_LOOP="1"))
+    await eventually(lambda: all("run b" in effects.events_of(w.pid) for w in (frozen, blocked)))
+    frozen.signal(signal.SIGSTOP)
     successor = await fleet.worker(sagas["saga"])
-    assert isinstance(await outcome_of(run), Success)
+    assert [(await outcome_of(run)).status for run in runs] == ["completed"] * 2
     await successor.stop()
     effects.record("unblock")
-    stalled.signal(signal.SIGCONT)
+    frozen.signal(signal.SIGCONT)
 
-    await stalled.line("stall")
+    for worker in (frozen, blocked):
+        await worker.line("stall")
+        await worker.line("run_lost")
+        assert effects.events_of(worker.pid) == ["run a", "run b"]
     assert isinstance(await outcome_of(await start(client, sagas["saga"], id="next")), Success)
-    assert effects.events_of(stalled.pid) == ["run a", "run b", "run a", "run b", "run c"]
-    assert await run.status() == "completed"
+    assert effects.events.count("run c") == 3
 
 
 async def test_in_uvicorn_the_heartbeat_lasts_through_the_grace(

@@ -10,17 +10,17 @@ from asyncreactor import Aborted, Failure, Retry, Success, current_step, reactor
 from tests.support.ledger import Hold, perform, times
 from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
-    at_every_depth,
     chain,
     let_workers_look,
     nested,
     outcome_of,
+    shallow_and_deep,
     start,
     summary_of,
 )
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_only_the_step_that_was_cut_off_runs_again(client, fleet, ledger, depth):
     hold = Hold()
     saga = depth.chain(*ledger.steps("a b c", b=hold))

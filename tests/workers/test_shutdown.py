@@ -12,10 +12,10 @@ from tests.support.waiting import eventually
 from tests.workers.helpers import (
     HOUR,
     RUN_ID,
-    at_every_depth,
     chain,
     let_workers_look,
     outcome_of,
+    shallow_and_deep,
     start,
     still_waiting,
     summary_of,
@@ -27,7 +27,7 @@ async def handed_back(client, status="running"):
     return (summary.status, summary.live) == (status, False)
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_a_step_finishes_within_the_grace_and_no_other_starts(client, fleet, ledger, depth):
     hold = Hold()
     saga = depth.chain(*ledger.steps("a b", a=hold))
@@ -49,7 +49,7 @@ async def test_a_step_finishes_within_the_grace_and_no_other_starts(client, flee
     assert depth.flat(ledger.by["worker"]) == ["run b"]
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_a_step_that_outlasts_the_grace_runs_again_elsewhere(client, fleet, ledger, depth):
     hold = Hold()
     saga = depth.chain(*ledger.steps("a b", b=hold))
@@ -66,7 +66,7 @@ async def test_a_step_that_outlasts_the_grace_runs_again_elsewhere(client, fleet
     assert depth.flat(ledger.events) == ["run a", "run b", "run b"]
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_a_rollback_is_handed_back_between_hooks(client, fleet, ledger, depth):
     hold = Hold()
     a, c = ledger.steps("a c", c=ValueError())

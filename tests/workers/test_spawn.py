@@ -15,7 +15,6 @@ from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
     HOUR,
     RUN_ID,
-    at_every_depth,
     bystander,
     chain,
     is_gone,
@@ -24,6 +23,7 @@ from tests.workers.helpers import (
     nested,
     outcome_of,
     parked,
+    shallow_and_deep,
     spawned_run,
     spawning,
     start,
@@ -43,7 +43,7 @@ async def status_of(outcome) -> str:
     return str(outcome.status)
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_the_parent_ends_without_it_and_a_worker_runs_it(client, fleet, ledger, depth):
     saga = depth.chain(ledger.step("a"), spawning(ledger.step("u", hooks=())), ledger.step("b"))
     assert (await launch(client, saga)).value == "b"

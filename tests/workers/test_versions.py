@@ -10,13 +10,13 @@ from tests.support.ledger import Hold
 from tests.workers.helpers import (
     RUN_ID,
     TOP,
-    at_every_depth,
     chain,
     launch,
     let_workers_look,
     nested,
     note_on,
     outcome_of,
+    shallow_and_deep,
     start,
     summary_of,
 )
@@ -57,7 +57,7 @@ async def leave_at_b(client, fleet, ledger, depth, a=None):
     return old
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_edited_bodies_and_added_nodes_resume(client, fleet, ledger, depth):
     await leave_at_b(client, fleet, ledger, depth)
     a, b, extra, c = ledger.steps("a b extra c", a=AssertionError("its result is stored"))

@@ -25,13 +25,13 @@ from tests.support.waiting import eventually, library_tasks, reaches
 from tests.workers.helpers import (
     HOUR,
     RUN_ID,
-    at_every_depth,
     chain,
     launch,
     let_workers_look,
     nested,
     outcome_of,
     parked,
+    shallow_and_deep,
     start,
     summary_of,
     warnings_about,
@@ -154,7 +154,7 @@ async def test_a_deadline_is_kept_across_parks(client, fleet, ledger):
     assert ledger.events.count("run a") <= 5
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_a_hook_that_waits_to_retry_parks_the_rollback(client, fleet, ledger, depth):
     b = ledger.step("b", undo=OSError(), undo_retry=Retry(delay=HOUR, max_delay=HOUR))
     saga = depth.chain(ledger.step("a"), b, ledger.step("c", run=ValueError()))
@@ -220,7 +220,7 @@ async def test_parked_runs_cost_no_task(client, fleet, ledger):
     await eventually(lambda: len(library_tasks()) <= idle)
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_a_run_parks_at_a_lock_and_wakes_at_its_release(client, fleet, ledger, depth):
     hold = Hold()
     holder = chain(ledger.step("h", run=hold, gates=[Lock("door")]), name="holder")

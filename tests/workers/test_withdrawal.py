@@ -6,18 +6,18 @@ from asyncreactor import Success, reactor, step
 from tests.support.ledger import Hold
 from tests.workers.helpers import (
     RUN_ID,
-    at_every_depth,
     chain,
     launch,
     let_workers_look,
     others,
     outcome_of,
+    shallow_and_deep,
     spawned_run,
     spawning,
 )
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_a_rollback_withdraws_one_that_has_not_begun(client, fleet, ledger, depth):
     a, b = ledger.steps("a b", b=ValueError())
     saga = depth.chain(a, spawning(ledger.step("u", hooks=())), b)
@@ -29,7 +29,7 @@ async def test_a_rollback_withdraws_one_that_has_not_begun(client, fleet, ledger
     assert {summary.status for summary in await others(client)} <= {"cancelled"}
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_it_is_withdrawn_before_the_first_hook(client, fleet, ledger, depth):
     hold = Hold()
     b = ledger.step("b", run=ValueError(), compensate=hold)
@@ -66,7 +66,7 @@ async def test_those_of_finished_children_and_elements_go_first_too(client, flee
     assert ledger.by["worker"] == []
 
 
-@at_every_depth
+@shallow_and_deep
 async def test_one_that_has_begun_is_listed_and_never_undone(client, fleet, ledger, depth):
     inside, failing = Hold(), Hold(then=ValueError())
     side = chain(*ledger.steps("u1 u2", u2=inside), name="side")
