@@ -62,7 +62,7 @@ def wake_time(until: object, now: float, what: str) -> float:
         return now + checks.seconds(until, what)
     if until.utcoffset() is None:
         raise DefinitionError(f"{what} got a naive datetime. Give it a time zone, as with tz=UTC.")
-    return until.timestamp()
+    return min(until.timestamp(), now + checks.FOREVER)
 
 
 # fmt: off

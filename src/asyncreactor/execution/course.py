@@ -107,6 +107,10 @@ async def _admit(x: Execution, root: Scope) -> Verdict | None:
 async def _wait(x: Execution, verdict: Verdict) -> bool:
     """Wait in place for something to happen, or else say that the run should be parked."""
     until = None
+    if x.boards and _worth_staying(x):
+        # The next owner would draw new pages, and come back to this one's elements only at the end.
+        await _stand_aside(x)
+        return True
     if x.role is Role.WORKER:
         until, due = x.clock.now() + _LINGER, x.waits.due
         if not ((due is not None and due <= until) or (verdict is HELD and x.gates.tickets)):
@@ -115,6 +119,19 @@ async def _wait(x: Execution, verdict: Verdict) -> bool:
     x.waits.on(nap, "")
     await x.nap(until, nap)
     return x.role is not Role.WORKER or x.awake or x.root.stopped
+
+
+def _worth_staying(x: Execution) -> bool:
+    due = x.waits.due
+    soon = due is None or due <= x.clock.now() + x.link.ttl
+    return x.supervisor.may_stay and (soon or bool(x.gates.tickets))
+
+
+async def _stand_aside(x: Execution) -> None:
+    nap = Nap()
+    x.waits.on(nap, "")
+    with x.supervisor.standing_aside():
+        await x.nap(None, nap)
 
 
 async def _prepare_for_worker(x: Execution) -> Ending:
@@ -140,10 +157,7 @@ async def assist(x: Execution, board: str) -> None:
     found = await Scope.of_run(x).find(board.split(" ", 2)[2])
     sweep = await found.help(board) if isinstance(found, Map) else None
     while sweep is not None and await sweep.pool.drain() is HELD and not x.root.stopped:
-        due = x.waits.due
-        if not x.gates.tickets and due is not None and due > x.clock.now() + x.link.ttl:
+        if not _worth_staying(x):
             break
         if not sweep.pool.has_woken:
-            nap = Nap()
-            x.waits.on(nap, "")
-            await x.nap(None, nap)
+            await _stand_aside(x)

@@ -56,6 +56,8 @@ class Cut(BaseException):
 
 
 class Supervisor(Protocol):
+    may_stay: bool
+
     def abort(self, cause: BaseException) -> None: ...
     def detach(self) -> None: ...
     def standing_aside(self) -> AbstractContextManager[None]: ...
@@ -132,6 +134,8 @@ class Execution:
         self.refusal: ReactorError | None = None
         self.awake = False
         self.draws = 0
+        #: The boards that it has offered, and still draws from.
+        self.boards: set[str] = set()
         self.tasks: set[asyncio.Task[Any]] = set()
         #: How many of its tasks, the driver's included, wait only for a time or for each other.
         self.resting = 0
@@ -221,6 +225,7 @@ class Execution:
     def begin_pass(self) -> None:
         """Forget the activities of the pass before."""
         self.waits.reset()
+        self.boards.clear()
         self.root.closed = self.awake = False
         leftovers = self.run.leftovers.values()
         if leftovers:

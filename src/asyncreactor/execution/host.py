@@ -113,15 +113,18 @@ class Host:
             for driver in list(self.drivers.get(run_id, ())) if kind else self.all_drivers():
                 driver.hint(kind, topic)
 
-    def unfit(self, run_id: str, problem: IncompatibleRun) -> tuple[int, str]:
-        """When to offer a run that this process cannot serve to others, and the note to leave."""
+    def unfit(self, run_id: str, problem: IncompatibleRun, served: bool = False) -> tuple[int, str]:
+        """When to offer a run that this process cannot serve to others, and the note to leave.
+
+        `served` says that its last owner did fit it, so the pauses start afresh.
+        """
         if len(self._misses) > _MOST_UNFIT:
             self._misses.clear()
         if len(self.declined) > _MOST_UNFIT:
             self.declined.clear()
-        misses = self._misses[run_id] = self._misses.get(run_id, 0) + 1
-        if misses == 1:
+        if run_id not in self._misses:
             log(logging.WARNING, "run_incompatible", run_id=run_id, reason=str(problem))
+        misses = self._misses[run_id] = 1 if served else self._misses.get(run_id, 0) + 1
         pause = min(_UNFIT_PAUSE[0] * 2 ** min(misses - 1, 20), _UNFIT_PAUSE[1])
         self.declined.add(due := self.link.clock.after(pause * random.uniform(0.5, 1)))
         return due, str(problem)[:2000]

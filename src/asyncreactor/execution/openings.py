@@ -147,7 +147,7 @@ class Taking:
             release.due = ops.NEVER
             release.retention = ops.NEVER if info.attention else host.retention
         elif problem is not None:
-            release.due, release.note = host.unfit(info.id, problem)
+            release.due, release.note = host.unfit(info.id, problem, served=not info.note)
             release.attention = True
         await self._driver.lease.release(release)
 

@@ -103,6 +103,8 @@ class Runtime:
         self._plans: dict[tuple[str, int], Plan] = {}
         self._opened: Host | None = None
         self._workers: set[Worker] = set()
+        #: Held by a worker that opens the runtime, so that no other begins on a half-open one.
+        self._opening = anyio.Lock()
         given: dict[tuple[str, int], Plan] = {}
         for each in reactors:
             if not isinstance(each, Composable):

@@ -65,8 +65,9 @@ class Worker:
         if self._shift is not None:
             raise InvalidState("this worker is running already")
         self._exits = AsyncExitStack()
-        if self._runtime._opened is None:
-            await self._exits.enter_async_context(self._runtime)
+        async with self._runtime._opening:
+            if self._runtime._opened is None:
+                await self._exits.enter_async_context(self._runtime)
         self._shift = _Shift(self._runtime._host, self._concurrency, self._queues)
         if self._called_off:
             self._shift.stop(0)
@@ -206,6 +207,7 @@ class _Shift:
 
     def _launch(self, driver: Driver, begin: Any) -> None:
         driver.unattended, driver.on_aside = True, self._stood_aside
+        driver.may_stay = not self._idle  # Whoever waits for quiet wants every run parked.
         driver.launch(begin, self._context)
         self._drivers.add(driver)
         driver.task.add_done_callback(lambda _: self._retire(driver))

@@ -28,6 +28,7 @@ class Board:
         x.check()
         if not x.root.closed:
             _owned(x, await x.link.send(self._offer))
+            x.boards.add(self._name)
 
     async def draw(self) -> int | None:
         x = self._x
@@ -40,6 +41,7 @@ class Board:
         x = self._x
         if x.role is Role.HELPER:
             return False
+        x.boards.discard(self._name)
         while not stopped():
             nap = Nap()
             x.waits.on(nap, self._name)
@@ -50,7 +52,8 @@ class Board:
             await reopening
             if not ends:
                 x.waits.clear(nap)
-                await x.mailbox.fetch()
+                # It has numbers left if a helper closed it and died, and none may be drawn now.
+                await recall_helpers(x, self._name)
                 return True
             if not stopped():
                 await x.nap(ends, nap)
@@ -63,13 +66,13 @@ def _owned(x: Execution, reply: int) -> int:
     return reply
 
 
-async def recall_helpers(x: Execution) -> None:
-    """Close every board, wait until no other worker holds a page, and hear what they did."""
+async def recall_helpers(x: Execution, board: str | None = None) -> None:
+    """Close a board, or all, wait until no other worker holds a page, and hear what they did."""
     await x.lease.flush()
     while True:
         nap = Nap()
         x.waits.on(nap, HELPERS)
-        if not (ends := _owned(x, await x.link.send(ops.Close(x.run_id, x.lease.token)))):
+        if not (ends := _owned(x, await x.link.send(ops.Close(x.run_id, x.lease.token, board)))):
             break
         await x.nap(ends, nap)
     x.waits.clear(nap)

@@ -10,7 +10,7 @@ from asyncreactor.execution import hooks
 from asyncreactor.execution.activity import DONE, STOPPED, Activity, Lost, Verdict
 from asyncreactor.execution.execution import Domain, Execution
 from asyncreactor.execution.maps.backward import Backward
-from asyncreactor.execution.maps.board import BACKWARD, FORWARD, Board, board_name
+from asyncreactor.execution.maps.board import BACKWARD, FORWARD, Board, board_name, recall_helpers
 from asyncreactor.execution.maps.onward import Onward
 from asyncreactor.execution.maps.shelf import Page, Shelf
 from asyncreactor.execution.pool import Child
@@ -66,9 +66,15 @@ class Map(Activity[MapNode], kind="map"):
     async def _board(self, direction: str) -> Board | None:
         """Only a map outside any element is shared: the outer map is the one to share."""
         x, pages = self.x, self.shelf.state.pages
-        if not self.node.distribute or self.index is not None or x.settling or pages < 2:
+        if self.index is not None or x.settling or pages < 2:
             return None
-        board = Board(x, board_name(x, direction, self.path), pages)
+        name, prefix = board_name(x, direction, self.path), f"{self.path}["
+        # Helpers would wait at a gate behind an earlier owner's elements, and this one for them.
+        if not self.node.distribute or any(p.path.startswith(prefix) for p in x.run.pins.values()):
+            if x.run.offered:
+                await recall_helpers(x, name)
+            return None
+        board = Board(x, name, pages)
         await board.offer()
         return board
 
