@@ -1,6 +1,8 @@
 """Resumes that come too early, twice or too late, and timeouts."""
 
 import asyncio
+import time
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -145,6 +147,19 @@ async def test_with_no_worker_the_next_touch_fires_the_timeout(runtime, ledger, 
     else:
         await (launch(saga) if touch == "run" else runtime.advance(RUN_ID))
     assert await run.status() == "failed"
+    assert ledger.events == ["run a", "undo a"]
+
+
+async def test_a_resume_that_reaches_the_store_after_the_deadline_is_late(runtime, ledger):
+    @dataclass
+    class SlowToCheck:
+        def __post_init__(self):
+            time.sleep(max(0, deadline.timestamp() + 0.01 - time.time()))
+
+    deadline = datetime.now(UTC) + timedelta(seconds=0.3)
+    await launch(asking(ledger, SlowToCheck, timeout=deadline))
+    with pytest.raises(InterruptExpired):
+        await runtime.get(RUN_ID).resume("ask", {})
     assert ledger.events == ["run a", "undo a"]
 
 
