@@ -192,3 +192,13 @@ def test_a_mistake_is_explained_and_makes_no_store(local, tmp_path, arguments, c
     assert complaint in done.err
     assert not (tmp_path / "typo.db").exists()
     assert not (tmp_path / ".asyncreactor").exists()
+
+
+def test_a_run_that_was_cancelled_with_a_step_cut_off_is_offered_an_undo(local):
+    local.checkout("r", trouble={"ship": SystemExit()})
+    local.bare("cancel", "r")
+    advice = "roll it back asyncreactor undo r --app app:runtime"
+
+    assert advice in local.app("show", "r").rows
+    assert local.app("undo", "r").code == 0
+    assert advice not in local.app("show", "r").rows

@@ -149,3 +149,21 @@ async def test_the_step_of_a_killed_process_is_cut_off_once_its_lease_lapses(loc
 
         assert await eventually(cut_off, interval=0.1) == ("linger",)
         assert (await runtime.get("e").inspect()).in_place == ("reserve",)
+
+
+@pytest.mark.parametrize(
+    "error", [asyncio.CancelledError(), SystemExit(0), MemoryError()], ids=repr
+)
+def test_an_interruption_that_a_step_or_hook_raises_is_reported_as_an_abort(local, error):
+    ran = local.checkout("r", trouble={"ship": error})
+    shop.trouble["refund"] = error
+    undone = local.app("undo", "r")
+
+    for done in (ran, undone):
+        assert (done.code, done.rows[0].split(":")[0]) == (
+            3,
+            f"r aborted by {type(error).__name__}",
+        )
+        assert "Interrupted" not in done.err
+    assert "cut off ship (may or may not have taken effect)" in ran.rows
+    assert "unfinished undo charge" in undone.rows

@@ -90,3 +90,18 @@ async def test_a_terminal_without_unicode_gets_escapes(local, processes):
     )
     assert await child.wait() == 0
     assert r'"Zo\xeb"' in child.output
+
+
+def test_a_password_in_the_traceback_of_an_import_is_not_shown(local):
+    source = "from asyncreactor import Runtime\nRuntime('redis://:hunter2@127.0.0.1', lease=1)\n"
+    (local.directory / "app.py").write_text(source)
+    done = local.app("list")
+
+    assert "Runtime('redis://:***@127.0.0.1', lease=1)" in done.err
+    assert "hunter2" not in done.err
+
+
+def test_a_secret_result_is_masked_in_the_error_of_its_undo(local):
+    trouble = {"ship": OSError("no van"), "refund": OSError("token-of-4242-4242 has expired")}
+    done = local.checkout("r", trouble=trouble)
+    assert "failed undo charge (raised): OSError: ******** has expired" in done.rows

@@ -1,4 +1,5 @@
 import asyncio
+from decimal import Decimal
 
 import pytest
 
@@ -168,3 +169,21 @@ async def test_a_hook_that_exits_aborts_its_run_but_not_the_server(client, runti
     reply = await client.post("/api/runs/r/undo")
     assert (reply.status_code, "SystemExit" in reply.text) == (409, True)
     await reaches(runtime.get("r"), "aborted")
+
+
+async def test_a_payload_loses_no_digit_and_no_repeated_key(client, runtime):
+    @reactor
+    def saga() -> Decimal:
+        return interrupt("amount", Decimal)
+
+    async def resume(payload):
+        body = f'{{"path": "amount", "payload": {payload}}}'
+        headers = {"content-type": "application/json"}
+        return await client.post("/api/runs/r/resume", content=body, headers=headers)
+
+    await saga.using(id="r").run()
+    repeated = await resume('1, "payload": 2')
+    assert (repeated.status_code, "appears twice" in repeated.text) == (422, True)
+    await resume("12345678901234567.891")
+    await reaches(runtime.get("r"), "completed")
+    assert (await runtime.get("r").result()).unwrap() == Decimal("12345678901234567.891")

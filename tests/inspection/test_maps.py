@@ -1,8 +1,10 @@
 import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 import pytest
 
-from asyncreactor import InvalidInput, Worker, interrupt, reactor, step
+from asyncreactor import InvalidInput, Secret, Worker, interrupt, reactor, step
 from tests.inspection.helpers import RUN, counts, node, overwrite, running, states, story
 from tests.support.ledger import Hold, at
 
@@ -179,3 +181,34 @@ async def test_a_shared_map_is_counted_once(runtime, open_runtime, ledger):
     assert list(states(live).values()).count("running") == 3
     assert counts(report, "m") == (10, 10, 0, 9)
     assert story(report).count("rollback_failed m[4]") == 1
+
+
+@dataclass
+class Key:
+    text: Secret[str]
+
+
+async def test_the_results_in_a_report_are_masked_as_they_are_read(runtime):
+    @step
+    async def keys() -> AsyncIterator[Key]:
+        yield Key("key-1")
+        yield Key("key-2")
+
+    @step
+    async def sign(key: Key) -> Secret[str]:
+        if key.text == "key-2":
+            raise OSError(f"{key.text} is revoked")
+        return "signed"
+
+    @reactor
+    def saga():
+        return sign.map(keys(), atomic=False, lazy=True)
+
+    await saga.using(id=RUN).run()
+    report = await runtime.get(RUN).inspect()
+
+    assert [key async for key in node(report, "keys").result] == [{"text": "********"}] * 2
+    for results in (node(report, "sign").result, report.outcome.value):
+        good, bad = [outcome async for outcome in results]
+        assert (good.value, bad.item) == ("********", {"text": "********"})
+        assert str(bad.error) == "OSError: ******** is revoked"

@@ -256,3 +256,12 @@ async def test_a_reactors_listener_hears_only_its_runs(listening, heard, ledger)
     assert own.story() == ["RunStarted", "StepStarted child.a", "StepEnded child.a", "RunEnded"]
     assert {event.reactor for event in own} == {"saga"}
     assert len(await heard.some(e.RunEnded, 2)) == 2
+
+
+async def test_a_childs_listener_hears_that_its_undo_failed(runtime, ledger):
+    own = Heard()
+    child = chain(ledger.step("a", undo=OSError()), name="child", listeners=[own])
+    await chain(child, ledger.step("b", run=OSError())).run()
+
+    await own.one(e.UndoFailed)
+    assert own.story()[-2:] == ["UndoStarted child.a", "UndoFailed child.a"]

@@ -8,6 +8,7 @@ from asyncreactor import (
     OrderedLock,
     RateLimit,
     Retry,
+    current_step,
     interrupt,
     reactor,
     sleep,
@@ -178,3 +179,19 @@ async def test_a_check_that_could_prove_nothing_is_refused():
 async def test_it_works_beside_an_open_sandbox(reactor_sandbox):
     assert len((await check(checkout, abort=False)).trials) == 5
     assert reactor_sandbox.calls == ()
+
+
+async def test_a_built_in_class_serves_as_setup_and_an_undo_all_as_the_undo():
+    @step
+    async def put(item: str) -> None:
+        current_step().state.add(item)
+
+    async def take_one_back(results) -> None:
+        current_step().state.discard("tea")
+
+    @reactor
+    def saga():
+        put.map(["tea", "jam"], undo_all=take_one_back)
+
+    _, message = await broken(saga, {}, setup=set, invariant=lambda held: not held, abort=False)
+    assert "undone after its end: the invariant is false\n" in message

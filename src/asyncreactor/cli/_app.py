@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 from asyncreactor import Reactor, Runtime
 from asyncreactor.cli._terminal import CommandError
+from asyncreactor.stores.protocol import redact
 
 T = TypeVar("T")
 
@@ -68,4 +70,6 @@ def _import(name: str) -> ModuleType:
                 f"there is no module {name} in {directory} or among the installed packages.{hint}"
             ) from None
         details = "".join(traceback.format_exception(error)).rstrip()
+        # A traceback quotes source lines, and one of them may have the store's URL.
+        details = re.sub(r"://\S+", lambda url: redact(url[0]), details)
         raise CommandError(f"importing {name} failed.\n{details}") from error

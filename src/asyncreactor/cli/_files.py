@@ -2,14 +2,13 @@
 
 import json
 import sys
-from collections import Counter
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from asyncreactor.cli._terminal import CommandError
+from asyncreactor.inspection.data import from_json
 
 
 def _no_option(_: object, file: str | None) -> None:
@@ -25,7 +24,7 @@ def read_json(file: str) -> Any:
     name = "standard input" if file == "-" else file
     try:
         raw = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-        return json.loads(raw, object_pairs_hook=_object, parse_float=_number)
+        return from_json(raw)
     except OSError as error:
         raise CommandError(f"cannot read {name}: {error.strerror}") from None
     except json.JSONDecodeError as error:
@@ -38,8 +37,6 @@ def read_json(file: str) -> Any:
         ) from None
     except RecursionError:
         raise CommandError(f"{name}: the JSON is nested too deeply") from None
-    except ArithmeticError:
-        raise CommandError(f"{name}: a number's exponent is out of range") from None
     except ValueError as error:
         raise CommandError(f"{name}: {error}") from None
 
@@ -53,17 +50,3 @@ def _cause(error: json.JSONDecodeError) -> str:
     if before.endswith(",") and after.startswith(("}", "]")):
         return "a comma comes before this bracket"
     return error.msg
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {key!r} appears twice in one object. Keep one.")
-    return found
-
-
-def _number(text: str) -> float | Decimal:
-    """A float, unless that would lose digits that were written."""
-    number, exact = float(text), Decimal(text)
-    return number if exact in (Decimal(repr(number)), Decimal(f"{number:.17g}")) else exact

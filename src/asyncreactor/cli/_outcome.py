@@ -1,5 +1,7 @@
 """How a command that acted on a run ends."""
 
+import asyncio
+from collections.abc import Awaitable
 from typing import Any
 
 from rich.text import Text
@@ -9,6 +11,16 @@ from asyncreactor.cli import _views
 from asyncreactor.cli._terminal import Exit, line, say, say_json, state
 from asyncreactor.inspection import inspect_run, to_data
 from asyncreactor.outcomes import ENDED, Outcome
+
+
+async def unless_aborted(work: Awaitable[object]) -> object:
+    """Its result, or `None` if a step or hook raised an interruption, which aborted the run."""
+    try:
+        return await work
+    except (asyncio.CancelledError, SystemExit, MemoryError):
+        if (task := asyncio.current_task()) is not None and task.cancelling():
+            raise  # The command itself was interrupted.
+        return None
 
 
 async def conclude(

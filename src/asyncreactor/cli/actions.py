@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from asyncreactor import IncompatibleRun, Run, Status
 from asyncreactor.cli._files import File, read_json
-from asyncreactor.cli._outcome import conclude
+from asyncreactor.cli._outcome import conclude, unless_aborted
 from asyncreactor.cli._store import ANYWHERE, Json, RunId, Where, opened
 from asyncreactor.cli._terminal import CommandError
 from asyncreactor.outcomes import ENDED
@@ -81,7 +81,7 @@ async def _act(
     async with opened(where.existing()) as runtime:
         run = runtime.get(run_id)
         try:
-            outcome = await action(run)
+            outcome = await unless_aborted(action(run))
         except IncompatibleRun as error:
             if where.app is not None:
                 raise

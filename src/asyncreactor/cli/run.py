@@ -13,7 +13,7 @@ from asyncreactor import Pending, ReactorError, Runtime, Status
 from asyncreactor.cli import _views
 from asyncreactor.cli._app import load_reactor
 from asyncreactor.cli._files import File, read_json
-from asyncreactor.cli._outcome import conclude
+from asyncreactor.cli._outcome import conclude, unless_aborted
 from asyncreactor.cli._store import ANYWHERE, Json, Where, opened
 from asyncreactor.cli._terminal import CommandError, Exit, say, say_json
 from asyncreactor.inspection import inspect_run
@@ -67,7 +67,7 @@ async def run(
             return Exit.OK
         try:
             async with _progress(runtime, run_id, quiet=quiet):
-                outcome = await (chosen.start if start else chosen.run)(**inputs)
+                outcome = await unless_aborted((chosen.start if start else chosen.run)(**inputs))
                 if start or (wait and isinstance(outcome, Pending)):
                     outcome = await runtime.get(run_id).result()
         except (asyncio.CancelledError, KeyboardInterrupt):

@@ -119,13 +119,16 @@ def _traceback(error: BaseException | None) -> list[Text]:
 def _advice(report: RunReport, path: str | None, where: Where) -> Iterator[tuple[str, str]]:
     run = report.summary
     undo = where.command("undo", run.id, runs_code=True)
-    if run.status is Status.ABORTED or (report.cut_off and run.status not in ENDED):
+    interrupted = report.cut_off or report.unfinished
+    if run.status is Status.ABORTED or (interrupted and run.status not in ENDED):
         if not report.pivoted:
             yield "roll it back", undo
         yield "carry it on", where.command("recover", run.id, runs_code=True)
     elif report.rollback_failures and run.attention:
         yield "try the failed hooks again", undo
         yield "accept what they left", where.command("dismiss", run.id)
+    elif interrupted and not report.pivoted:
+        yield "roll it back", undo
     for waiting in report.waiting[:1]:
         yield "give it a payload", where.command("resume", run.id, waiting, "FILE", runs_code=True)
     maps = [node.path for node in report.nodes if node.progress and node.progress.total]

@@ -100,5 +100,5 @@ async def _contain(call: Callable[[], Awaitable[object]]) -> object:
     """An interruption that a step or hook raises aborts its run, and must not end the server."""
     try:
         return await call()
-    except (SystemExit, asyncio.CancelledError) as error:
+    except (SystemExit, MemoryError, asyncio.CancelledError) as error:
         raise InvalidState(f"the action was interrupted by {type(error).__name__}") from None

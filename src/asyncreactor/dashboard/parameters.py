@@ -1,6 +1,5 @@
 """Reads what a request asks for. Bad input raises `InvalidInput`, naming the parameter."""
 
-import json
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -10,6 +9,7 @@ from starlette.requests import Request
 
 from asyncreactor import InvalidInput
 from asyncreactor.dashboard.access import is_json
+from asyncreactor.inspection.data import from_json
 
 PERIODS = {
     "1h": timedelta(hours=1),
@@ -74,7 +74,7 @@ async def answer(request: Request) -> Answer:
 
 def _parse(text: str | bytes, what: str) -> Any:
     try:
-        return json.loads(text)
+        return from_json(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{what} is not valid JSON: {error}") from None
 

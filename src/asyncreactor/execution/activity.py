@@ -186,9 +186,9 @@ class Activity(Generic[N]):
         return DONE
 
     def secrets(self) -> list[Any]:
-        """The secrets that it was given, by its own annotations or by those of their sources."""
+        """The secrets it was given or has returned, as its own or its sources' types mark them."""
         read = [self.env[key] for b in self.node.feeds() for key in b.reads if key in self.env]
-        stored: set[bytes] = set()
+        stored = {self.state.value} if self.state.done else set()
         for name, value in (self.args or {}).items():
             read.append(Converted(value, self.node.bindings[name].wanted))
         for value in read:

@@ -22,7 +22,9 @@ def report(
 ) -> None:
     """List a rollback failure."""
     x = activity.x
-    x.note(r.Stuck(x.clock.now(), path, kind, reason, error, x.run.round))
+    x.note(stuck := r.Stuck(x.clock.now(), path, kind, reason, error, x.run.round))
+    if x.observer is not None:
+        x.observer.saw(activity, stuck)
     problem = f"{error.type_name}: {error.message}"
     x.log(logging.ERROR, "rollback_failed", path=path, kind=kind, reason=reason, error=problem)
 

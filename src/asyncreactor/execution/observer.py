@@ -53,10 +53,6 @@ class Observer:
                 return e.RunAborted, {"interrupted": tuple(record.interrupted), "cause": cause}
             case r.Recovered():
                 return e.RunRecovered, {}
-            case r.Stuck():
-                kind = e.CompensateFailed if record.kind == "compensate" else e.UndoFailed
-                error = record.error.rebuild()
-                return kind, {"path": record.path, "reason": record.reason, "error": error}
         return None
 
     def _of_node(self, activity: "Activity[Any]", record: r.Record) -> _Projection:
@@ -68,6 +64,10 @@ class Observer:
                 return e.CompensateStarted if compensating else e.UndoStarted, at
             case r.Unwound() if state.unwinding and activity.path not in run.leftovers:
                 return e.CompensateEnded if compensating else e.UndoEnded, at
+            case r.Stuck():
+                failed = e.CompensateFailed if record.kind == "compensate" else e.UndoFailed
+                error = record.error.rebuild()
+                return failed, {"path": record.path, "reason": record.reason, "error": error}
             case r.Settled() | r.Cleaned() if state.map is not None:
                 undoing, total = isinstance(record, r.Cleaned), state.map.items.count
                 pages = state.map.cleaned if undoing else state.map.settled

@@ -1,10 +1,12 @@
-"""Reports, outcomes and stored values as plain JSON data."""
+"""Reports, outcomes and stored values as plain JSON data, and the JSON that operators write."""
 
 import dataclasses
 import json
 import math
+from collections import Counter
 from collections.abc import Mapping
 from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
@@ -59,3 +61,25 @@ def _error(error: BaseException) -> dict[str, Any]:
     if isinstance(error, Fail):
         return data | {"code": to_data(error.code), "details": to_data(error.details)}
     return data
+
+
+def from_json(text: str | bytes) -> Any:
+    """What an operator wrote, with no digit or repeated key dropped. Raises `ValueError`."""
+    return json.loads(text, object_pairs_hook=_object, parse_float=_number)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} appears twice in one object. Keep one.")
+    return found
+
+
+def _number(text: str) -> float | Decimal:
+    """A float, unless that would lose digits that were written."""
+    try:
+        number, exact = float(text), Decimal(text)
+    except ArithmeticError:
+        raise ValueError("a number's exponent is out of range") from None
+    return number if exact in (Decimal(repr(number)), Decimal(f"{number:.17g}")) else exact

@@ -8,13 +8,12 @@ from asyncreactor.definition.plan import Sketch
 from asyncreactor.errors import IncompatibleRun, InvalidInput
 from asyncreactor.inspection.reports import NodeKind, NodeReport
 from asyncreactor.inspection.states import MAPS, progress_of, status_of
-from asyncreactor.inspection.stored import StoredRun, last_index, recorded
+from asyncreactor.inspection.stored import MASKED, StoredRun, last_index, recorded
 from asyncreactor.journal import logs
 from asyncreactor.link.clock import moment
 from asyncreactor.link.pages import MissingPage
 from asyncreactor.values import wire
 from asyncreactor.values.library import Pages, Results
-from asyncreactor.values.shape import LOOSE
 
 _SHOWN_AS = {"stream": "step", "partial_map": "map"}
 _UNKNOWN: Any = object()
@@ -116,7 +115,7 @@ class Part:
         pages = Pages(
             stored.info.id, path, "values" if atomic else "outcomes", count, state.map.size, count
         )
-        return Results(pages, LOOSE, stored.link)
+        return Results(pages, MASKED, stored.link)
 
     def _arguments(self, path: str) -> dict[str, Any]:
         """What the node's first start stored, and the inputs and results that it refers to."""

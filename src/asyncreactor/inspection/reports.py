@@ -69,8 +69,9 @@ class NodeReport:
     """One node of a run.
 
     `parent` and `needs` are paths, and the parent of a top-level node is "". An object among the
-    values is a dict of its fields. `error` is that of the latest attempt, `due` is when a timer
-    or back-off ends, and `spawned` is the id of the run that a spawn made.
+    values is a dict of its fields, and a map's or a stream's result is a `Results`. `error` is
+    that of the latest attempt, `due` is when a timer or back-off ends, and `spawned` is the id of
+    the run that a spawn made.
     """
 
     path: str

@@ -15,16 +15,23 @@ from asyncreactor.journal.state import MapState, NodeState
 from asyncreactor.link.link import Link
 from asyncreactor.stores import ops
 from asyncreactor.values import wire
-from asyncreactor.values.library import SOURCE, ErrorInfo
+from asyncreactor.values.library import SOURCE, ErrorInfo, Pages, Results
+from asyncreactor.values.shape import Shape
 
 #: How many pages a report reads beyond those that were asked for.
 _SPARE_PAGES = 12
 _INDEX = re.compile(r"\[(0|[1-9][0-9]{0,17})\]")
 _NOT_BEGUN = NodeState()
 
-# An error is rebuilt from its record, because the text of the original was never masked.
-_decode = wire.decoder(
-    {wire.SECRET: lambda body: wire.MASK, wire.ERROR: lambda body: ErrorInfo(*body).rebuild()}
+#: Reads any stored value with its secrets masked, also the items that a `Results` reads later.
+MASKED = Shape()
+MASKED.decode = wire.decoder(
+    {
+        wire.SECRET: lambda body: wire.MASK,
+        # From its record, because the text of the original exception was never masked.
+        wire.ERROR: lambda body: ErrorInfo(*body).rebuild(),
+        wire.PAGES: lambda body: Results(Pages(*body), MASKED, SOURCE.get()),
+    }
 )
 
 
@@ -113,7 +120,7 @@ class StoredRun:
         if raw and raw not in self._values:
             token = SOURCE.set(self.link)
             try:
-                self._values[raw] = _decode(raw)
+                self._values[raw] = MASKED.decode(raw)
             except Exception as error:  # Such as a time zone that this machine lacks.
                 self.problems.append(f"a stored value cannot be read ({type(error).__name__})")
                 self._values[raw] = None

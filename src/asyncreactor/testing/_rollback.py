@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from asyncreactor import Reactor, Run
-from asyncreactor.definition.nodes import StepNode
+from asyncreactor.definition.nodes import MapNode, StepNode
 from asyncreactor.errors import Fail, InvalidState
-from asyncreactor.journal.logs import pattern
+from asyncreactor.journal.logs import pattern, within
 from asyncreactor.outcomes import Aborted, Cancelled, Failure, Outcome, Paused
 from asyncreactor.testing._calls import Call, matches
 from asyncreactor.testing._report import BrokenRollback, Fault, RollbackReport, Trial, explain
@@ -80,6 +80,8 @@ async def _call(fn: Callable[..., object], optional: object) -> Any:
         inspect.signature(fn).bind()
     except TypeError:
         arguments = [optional]
+    except ValueError:  # A built-in class, such as `set`, has no signature.
+        arguments = []
     else:
         arguments = []
     result = fn(*arguments)
@@ -99,7 +101,8 @@ class _Subject:
     payloads: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        nodes = self.reactor._plan.walk()
+        nodes = list(self.reactor._plan.walk())
+        self.bulk = [path for path, node in nodes if isinstance(node, MapNode) and node.undo_all]
         self.steps = {path: node.code for path, node in nodes if isinstance(node, StepNode)}
 
     def payload(self, path: str) -> Any:
@@ -211,6 +214,7 @@ class _Experiment:
         found = []
         for path in self._returned:
             hook = "compensate" if (self._fault, self._path) == ("abort", path) else "undo"
-            if getattr(self._subject.steps[pattern(path)], hook) is None:
+            covered = hook == "undo" and any(within(pattern(path), m) for m in self._subject.bulk)
+            if not covered and getattr(self._subject.steps[pattern(path)], hook) is None:
                 found.append(f"`{pattern(path)}` has no {hook}")
         return list(dict.fromkeys(found))
