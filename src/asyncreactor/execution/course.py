@@ -139,7 +139,6 @@ async def _prepare_for_worker(x: Execution) -> Ending:
     root = Scope.of_run(x)
     names = [n for n in x.plan.nodes if isinstance(n, CorrelateNode) and not n.needs]
     if names or any(gate._kind == "ordered_lock" for gate in x.plan.gates):
-        await x.lease.flush()
         try:
             root.prepare()
         except Exception:
@@ -156,8 +155,12 @@ async def assist(x: Execution, board: str) -> None:
     x.begin_pass()
     found = await Scope.of_run(x).find(board.split(" ", 2)[2])
     sweep = await found.help(board) if isinstance(found, Map) else None
-    while sweep is not None and await sweep.pool.drain() is HELD and not x.root.stopped:
-        if not _worth_staying(x):
+    while sweep is not None:
+        verdict = await sweep.pool.drain()
+        # Leaving would free the lock of an element that is half done.
+        holding = any(t.granted and t.of_scope and not t.pinned for t in x.gates.tickets.values())
+        waits = verdict is HELD or (verdict is BLOCKED and holding)
+        if x.root.stopped or not (waits and _worth_staying(x)):
             break
         if not sweep.pool.has_woken:
             await _stand_aside(x)

@@ -172,14 +172,16 @@ def _pass_rate(gate: Gate, op: ops.Acquire, entry: _Entry, answer: ops.Admission
     tx, state, windows, own = gate.tx, gate.state, op.windows or [], _charges_of(op.run)
     if not gate.has_charged(op):
         rank, at = gate.count(granted=False, below=entry.ticket), tx.now
-        sql = "SELECT at, charge FROM charges WHERE gate = ? ORDER BY at DESC, charge DESC"
+        newest = tx.one("SELECT max(serial) FROM charges WHERE gate = ?", gate.number) or 0
+        sql = "SELECT at FROM charges WHERE gate = ? AND serial = ?"
         for length, limit in windows:
             laps, ahead = divmod(rank, limit)
-            found = tx.all(f"{sql} LIMIT 1 OFFSET ?", gate.number, limit - 1 - ahead)
-            [(charged, charge)] = found or [(-_FAR, "")]
+            charged = tx.one(sql, gate.number, newest - (limit - 1 - ahead)) or -_FAR
             free = max(tx.now, charged + length + 1) + laps * (length + 1)
             if free > at:
-                at, answer.kin = free, charge.startswith(own)
+                # Charges of one millisecond have no order, so the greatest stands for them all.
+                tied = "SELECT max(charge) FROM charges WHERE gate = ? AND at = ?"
+                at, answer.kin = free, (tx.one(tied, gate.number, charged) or "").startswith(own)
         if at > tx.now:
             head = gate.first(granted=False)
             answer.kin |= rank > 0 and head is not None and head.run == op.run
@@ -189,7 +191,8 @@ def _pass_rate(gate: Gate, op: ops.Acquire, entry: _Entry, answer: ops.Admission
         state.span = max(state.span, *(length + 1 for length, _ in windows))
         state.busy = tx.now + state.span
         gate.forget_charges(tx.now - state.span)
-        tx.all("INSERT INTO charges VALUES (?, ?, ?)", gate.number, f"{own}{op.charge}", tx.now)
+        row = (gate.number, f"{own}{op.charge}", tx.now, newest + 1)
+        tx.all("INSERT INTO charges VALUES (?, ?, ?, ?)", *row)
     gate.drop(op.holder)
     answer.state = "granted"
 

@@ -77,9 +77,11 @@ CREATE TABLE charges (
     gate INTEGER NOT NULL,
     charge TEXT NOT NULL,  -- the length of its run's id in bytes, a colon, that id, and its name
     at INTEGER NOT NULL,
+    serial INTEGER NOT NULL,
     PRIMARY KEY (gate, charge)
 ) WITHOUT ROWID;
 CREATE INDEX charges_in_order ON charges (gate, at);
+CREATE INDEX charges_counted ON charges (gate, serial);
 
 -- Hints for other processes, which poll this table. Rows are kept for a few seconds.
 CREATE TABLE hints (

@@ -98,7 +98,9 @@ local function next_slot(gate, op, rank)
     free = free + math.floor(rank / limit) * length
     if free > at then
       at = free
-      kin = string.sub(charge[1] or '', 1, #own) == own
+      -- Charges of one millisecond have no order, so the greatest stands for them all.
+      local tied = charge[2] and call('ZREVRANGEBYSCORE', gate.rate, charge[2], charge[2], 'LIMIT', 0, 1)
+      kin = string.sub(tied and tied[1] or '', 1, #own) == own
     end
   end
   if at > now and not kin and rank > 0 then
