@@ -281,3 +281,18 @@ async def test_the_password_of_a_store_that_goes_away(tmp_path, caplog):
                 await saga.run()
             shown = [runtime, runtime.get(RUN_ID), Worker(runtime), refused.value, lost.value]
     assert PIN not in spelled_out(shown) + caplog.text
+
+
+async def test_a_secret_stays_masked_in_the_run_that_it_is_spawned_into(runtime):
+    @step
+    async def use(key: str) -> int:
+        return len(key)
+
+    @reactor
+    def flow(key: Secret[str]):
+        return use.spawn(key)
+
+    async with Worker(runtime):
+        child = (await flow.run("hunter2")).unwrap()
+    assert child.unwrap() == 7
+    assert "hunter2" not in repr(await runtime.get(child.run_id).inspect())

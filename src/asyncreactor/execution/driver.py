@@ -16,7 +16,7 @@ from asyncreactor.execution.execution import INTERRUPTIONS, Execution, Role
 from asyncreactor.execution.maps.board import BACKWARD, FORWARD, HELPERS
 from asyncreactor.execution.observer import Observer
 from asyncreactor.journal.logs import Journal
-from asyncreactor.link.committer import resolve
+from asyncreactor.link.committer import background, resolve
 from asyncreactor.link.lease import Lease
 from asyncreactor.link.log import bind, log
 from asyncreactor.outcomes import Pending, Status, Success
@@ -71,8 +71,8 @@ class Driver:
     ) -> None:
         """`begin` gets the lease and calls `load`, or says that there is nothing to drive."""
         self.host.enrol(self)
-        self.task = asyncio.get_running_loop().create_task(
-            self._main(begin), name="asyncreactor run", context=context and context.copy()
+        self.task = background(
+            self._main(begin), "run", copy_context() if context is None else context
         )
         self.task.add_done_callback(self._ended)
 
@@ -284,10 +284,10 @@ class Driver:
         if reply == ops.CLOSED:
             x.revoked = True
             x.drain("the board was closed")
-        elif self.lease.board is None:
-            if reply > x.mailbox.count:
+        else:
+            if self.lease.board is None and reply > x.mailbox.count:
                 x.mailbox.poke()
-            for spawned in x.run.spawned:  # In case a hint was lost.
+            for spawned in x.run.spawned:  # A hint may be lost, and a helper gets none.
                 x.waits.fire(spawned)
 
     def hint(self, kind: str, topic: str) -> None:

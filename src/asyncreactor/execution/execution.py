@@ -18,6 +18,7 @@ from asyncreactor.execution.waits import Nap, Waits
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import Journal, Log, lineage, within
 from asyncreactor.journal.state import NodeState
+from asyncreactor.link.committer import background
 from asyncreactor.link.lease import Lease
 from asyncreactor.link.log import log
 from asyncreactor.stores import ops
@@ -191,9 +192,7 @@ class Execution:
                 self.trouble(error)
 
         # A hint or a timer may be what starts it, and their context is not this run's.
-        task = asyncio.get_running_loop().create_task(
-            guarded(), name=f"asyncreactor {name}", context=self.context.copy()
-        )
+        task = background(guarded(), name, self.context)
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
         return task

@@ -18,11 +18,15 @@ _SHORTEST_TRY, _LONGEST_TRY = 0.5, 15.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
 
 
-def background(work: Coroutine[Any, Any, Any], name: str) -> "asyncio.Task[Any]":
-    """A task that sees no caller's context variables, and keeps none of them alive."""
-    return asyncio.get_running_loop().create_task(
-        work, name=f"asyncreactor {name}", context=Context()
-    )
+def background(
+    work: Coroutine[Any, Any, Any], name: str, context: Context | None = None
+) -> "asyncio.Task[Any]":
+    """A task that by default sees no caller's context variables, and keeps none of them alive.
+
+    It is made without the loop's task factory, which might start it before it is accounted for.
+    """
+    context = Context() if context is None else context.copy()
+    return asyncio.Task(work, name=f"asyncreactor {name}", context=context)
 
 
 def resolve(future: "asyncio.Future[Any] | None", result: Any = None) -> None:

@@ -50,6 +50,11 @@ class Worker:
         queues: Iterable[str] = ("default",),
         grace: Duration = 30,
     ) -> None:
+        if not isinstance(runtime, Runtime):
+            raise DefinitionError(
+                f"Worker takes a Runtime, not a {type(runtime).__name__}, as in "
+                "Worker(Runtime(url, reactors=[...]))"
+            )
         self._runtime = runtime
         self._concurrency = checks.count(concurrency, "concurrency=")
         names = [queues] if isinstance(queues, str) else queues

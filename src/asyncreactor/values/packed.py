@@ -172,6 +172,13 @@ def check_restores(shape: Shape, value: Any, raw: bytes) -> None:
     shape.decode(raw)
 
 
+def is_secret(value: Value) -> bool:
+    """Whether the whole of a value is marked, by its annotation or by where it came from."""
+    if isinstance(value, Converted):
+        return value.shape.secret or is_secret(value.source)
+    return isinstance(value, Packed) and wire.decode_masked(value.raw) == wire.MASK
+
+
 def is_plain(shape: Shape) -> bool:
     """Whether restoring a value runs none of the user's code, so whatever is stored comes back."""
     simple = shape is LOOSE or type(shape) in (Scalar, Items, Pairs, Row, Skippable)

@@ -4,6 +4,8 @@ from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
+from msgspec import Raw
+
 from asyncreactor.definition.gates import Gate, Period, RateLimit
 from asyncreactor.definition.nodes import SpawnNode, StepNode
 from asyncreactor.definition.plan import Plan
@@ -16,7 +18,8 @@ from asyncreactor.journal import logs, messages
 from asyncreactor.journal import records as r
 from asyncreactor.outcomes import ENDED, Status
 from asyncreactor.stores import ops
-from asyncreactor.values.packed import Packed, Value
+from asyncreactor.values import wire
+from asyncreactor.values.packed import Packed, Value, is_secret
 
 
 class Spawn(Activity[SpawnNode], kind="spawn"):
@@ -30,6 +33,9 @@ class Spawn(Activity[SpawnNode], kind="spawn"):
         x, plan = self.x, self.node.plan
         try:
             inputs = plan.admit((), self.arguments(), x.host.limits)
+            for name, value in self.bind().items():
+                if is_secret(value):  # The parameter that takes it may not say so.
+                    inputs[name] = wire.encode(wire.extend(wire.SECRET, Raw(inputs[name])))
             self._check_gates(plan, inputs)
         except BaseException as error:
             return self.refuse(error)
