@@ -37,7 +37,7 @@ def secrets_in(stored: Iterable[bytes]) -> list[Any]:
 
 
 def scrub(text: str, secrets: Iterable[Any]) -> str:
-    for secret in sorted(set(_texts(secrets)), key=len, reverse=True):
+    for secret in sorted(set(_texts(list(secrets))), key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, wire.MASK)
     return text
