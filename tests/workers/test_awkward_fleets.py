@@ -4,7 +4,9 @@ import asyncio
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
-from asyncreactor import RetryAfter, Worker, current_step, reactor, sleep, step
+import pytest
+
+from asyncreactor import DefinitionError, RetryAfter, Worker, current_step, reactor, sleep, step
 from tests.workers.helpers import note_on, outcome_of, parked, start, still_waiting, summary_of
 
 
@@ -65,3 +67,8 @@ async def test_an_unfit_worker_does_not_delay_a_run_more_at_each_wake(client, op
             summary = await summary_of(client)
             assert (summary.due - datetime.now(UTC)).total_seconds() < 5
             await client.advance(run.id)
+
+
+def test_a_worker_refuses_a_url_in_place_of_its_runtime():
+    with pytest.raises(DefinitionError, match="Worker takes a Runtime, not a str"):
+        Worker("memory://")

@@ -6,11 +6,12 @@ from datetime import timedelta
 
 import pytest
 
-from asyncreactor import Lock, RetryAfter, reactor, step
+from asyncreactor import Lock, RetryAfter, reactor, sleep, step
 from asyncreactor.testing import Sandbox
 from tests.support.ledger import Hold
 from tests.support.waiting import eventually
 from tests.workers.helpers import let_workers_look, outcome_of, start, still_waiting
+from tests.workers.sharing import Meeting
 
 
 def spreading(element, count, **options):
@@ -122,3 +123,44 @@ async def test_a_release_that_stops_distributing_takes_the_board_down(client, fl
     first.release()
     assert (await result).value == list(range(20))
     assert calls == Counter([0, *range(20)])
+
+
+@pytest.mark.parametrize("waits_for", ["timer", "spawned run"])
+async def test_an_element_on_a_helper_keeps_its_lock_while_it_waits(client, fleet, waits_for):
+    meeting, events, intruders = Meeting("one", "two"), [], []
+
+    @step(gates=[Lock("account:{item}")])
+    async def enter(item: int) -> None:
+        events.append(("intruder", item))
+
+    @reactor
+    def intruder(item: int):
+        enter(item)
+
+    @step
+    async def begin(item: int) -> None:
+        intruders.append(await start(client, intruder, item, id=f"intruder-{item}"))
+        await meeting()
+
+    @step
+    async def slow() -> None:
+        await asyncio.sleep(0.3)
+
+    @step
+    async def end(item: int, waited: object) -> None:
+        events.append(("end", item))
+
+    @reactor(gates=[Lock("account:{item}")])
+    def element(item: int):
+        after = [begin(item)]
+        timer = waits_for == "timer"
+        end(item, sleep(0.3, after=after) if timer else slow.options(after=after).spawn())
+
+    saga = spreading(element, 4, batch_size=1, concurrency=1)
+    for name in ("one", "two"):
+        await fleet.worker(saga, intruder, name=name, lease_ttl=4)
+    (await outcome_of(await start(client, saga))).unwrap()
+    for run in intruders:
+        (await outcome_of(run)).unwrap()
+    for item in range(4):
+        assert [what for what, of in events if of == item] == ["end", "intruder"]
