@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from asyncreactor.definition.plan import Plan
-from asyncreactor.errors import InvalidState, LeaseLost, StoreUnavailable
+from asyncreactor.errors import InvalidState, LeaseLost, ReactorError, StoreUnavailable
 from asyncreactor.execution import conclusion, course, endings
 from asyncreactor.execution.execution import INTERRUPTIONS, Execution, Role
 from asyncreactor.execution.maps.board import BACKWARD, FORWARD, HELPERS
 from asyncreactor.execution.observer import Observer
 from asyncreactor.journal.logs import Journal
 from asyncreactor.link.committer import background, resolve
-from asyncreactor.link.lease import Lease
+from asyncreactor.link.lease import Exists, Lease
 from asyncreactor.link.log import bind, log
 from asyncreactor.outcomes import Pending, Status, Success
 from asyncreactor.stores import ops
@@ -95,6 +95,8 @@ class Driver:
                 await drive(self.x)
         except BaseException as error:
             if isinstance(error, Exception):
+                if not isinstance(error, ReactorError | Exists):
+                    log(logging.ERROR, "internal_error", run_id=self.run_id, exc_info=error)
                 self.lease.give_up(error)
             else:
                 self.lease.give_up(StoreUnavailable(f"the runtime was stopped by {error!r}"))
