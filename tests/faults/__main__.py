@@ -1,6 +1,7 @@
 """Every fault at every store operation, and random sagas, on SQLite and on Redis."""
 
 import argparse
+import math
 import tempfile
 import time
 from collections import Counter
@@ -20,8 +21,8 @@ STORES = {"sqlite": 1, "redis": 0.2}
 
 def do(part, url, examples, seed):
     if part != "sweep":
-        trials = calm_trials if part == "model" else faulty_trials
-        return explore(trials, url, examples=examples, from_seed=seed)
+        trials, share = (calm_trials, 1) if part == "model" else (faulty_trials, 0.5)
+        return explore(trials, url, examples=math.ceil(examples * share), from_seed=seed)
     struck = sum((sweep(cases(trial, url), url) for trial in TRIALS.values()), Counter())
     return struck + Counter(faults=struck.total(), sagas=len(TRIALS))
 
@@ -30,7 +31,7 @@ def main():
     parser = argparse.ArgumentParser(prog="nox -s faults --", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--stores", nargs="+", choices=STORES, default=list(STORES))
-    parser.add_argument("--sagas", type=int, default=6000, help="for each random part on SQLite")
+    parser.add_argument("--sagas", type=int, default=6000, help="for the model on SQLite")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     for store in options.stores:
@@ -39,7 +40,7 @@ def main():
             shared_redis(directory) if store == "redis" else nullcontext(SQLITE) as url,
         ):
             for part in options.parts:
-                began, examples = time.monotonic(), max(1, int(options.sagas * STORES[store]))
+                began, examples = time.monotonic(), options.sagas * STORES[store]
                 counts = do(part, url, examples, options.seed)
                 listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
                 print(

@@ -41,11 +41,11 @@ async def plain(value):
 
 
 @contextlib.asynccontextmanager
-async def _recorded(verb, given):
+async def _recorded(verb):
     context = ar.current_step()
-    process, given = context.state, await plain(given)
+    process = context.state
     await process.unless_dead()
-    call = process.world.ledger.begin(verb, context, given)
+    call = process.world.ledger.begin(verb, context)
     endings = {ar.Skip: "skip", ar.Halt: "halt", ar.RetryAfter: "poll"}
     try:
         yield process.world, call
@@ -62,11 +62,12 @@ async def _work(call, seconds):
 
 
 async def _body(shape, given):
-    async with _recorded("run", given) as (world, call):
+    async with _recorded("run") as (world, call):
         ledger, does = world.ledger, shape.behaviour(call.path)
         call.result = f"{call.path}#{call.began[1]}"
         if shape.hooks != "none" and does not in ("skip", "halt"):
             ledger.effects[call.key] = (call.run_id, call.path)
+        call.given = await plain(given)
         seconds = shapes.duration(world.pace, call.path, call.attempt)
         await _work(call, 1000 if does == "timeout" else seconds)
         if does == "skip":
@@ -84,8 +85,8 @@ async def _body(shape, given):
 
 
 async def _hook(verb, cleanup, given):
-    async with _recorded(verb, given) as (world, call):
-        ledger = world.ledger
+    async with _recorded(verb) as (world, call):
+        ledger, call.given = world.ledger, await plain(given)
         await _work(call, world.hook_time)
         if (cleanup == "broken" and not ledger.repaired) or (
             cleanup == "flaky" and not ledger.earlier(call)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 
 from tests.faults.faulty_store import FAULTS
-from tests.faults.model import TOO_CLOSE, predict
+from tests.faults.model import predict
 from tests.faults.trial import RUN_ID, play
 
 
@@ -18,7 +18,7 @@ def compare(trial, world):
     outcome, starts = world.endings[RUN_ID].outcome, defaultdict(list)
     for call in world.first_calls:
         if call.verb == "run":
-            starts[call.path].append(pytest.approx(call.began[0], abs=TOO_CLOSE))
+            starts[call.path].append(pytest.approx(call.began[0], abs=expected.slack))
     hooks = Counter((call.verb, call.path) for call in world.first_calls if call.verb != "run")
     reported = world.endings[RUN_ID].reported
     for what, found, wanted in [

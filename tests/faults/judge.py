@@ -120,7 +120,15 @@ class _Run:
         return False
 
     def doomed_around(self, path):
-        return [element for element in self.meaning.doomed if _within(path, element)]
+        """The elements around a path that fail, some because a stop denied a step its retry."""
+        elements = [path[: index.end()] for index in re.finditer(r"\[\d+\]", path)]
+        stopped = self.ending.outcome.status != "completed"
+        raised = [body.path for body in self.bodies if stopped and body.how == "raised"]
+        return [
+            element
+            for element in elements
+            if element in self.meaning.doomed or any(_within(at, element) for at in raised)
+        ]
 
     def effects_match_the_outcome(self, may_be_undone):
         ending, meant = self.ending, self.meaning
@@ -202,6 +210,8 @@ class _Run:
                 stored = [b for b in bodies if b.how in ("ok", "skip") and not b.in_doubt]
                 assert not stored, f"it had succeeded: {hook}"
                 assert not self.tries["undo", hook.path], f"undone as well: {hook}"
+                continue
+            if hook.given is None:  # It was cut off while it read its results.
                 continue
             made = {b.result for b in self.bodies if b.how == "ok" and _within(b.path, hook.path)}
             assert hook.given, f"called for nothing: {hook}"

@@ -15,14 +15,14 @@ class Call:
     key: str
     forward_key: str
     process: object
-    #: The results that it was handed: a body's arguments, or what a hook is to undo.
-    given: list
     #: Moments are (time, serial number), so no two are equal.
     began: tuple
     in_place: frozenset
     ended: tuple = (math.inf, 0)
     #: ok, skip, halt, poll, raised or cut. Empty while it lasts.
     how: str = ""
+    #: The results that it was handed: a body's arguments, or what a hook is to undo.
+    given: list | None = None
     result: str | None = None
 
     @property
@@ -48,10 +48,10 @@ class Ledger:
     def moment(self):
         return self.clock.now, next(self._serial)
 
-    def begin(self, verb, context, given):
+    def begin(self, verb, context):
         call = Call(
             *(verb, context.run_id, context.path, context.attempt, context.idempotency_key),
-            *(context.forward_key, context.state, given, self.moment()),
+            *(context.forward_key, context.state, self.moment()),
             in_place=frozenset(self.effects.values()),
         )
         self.calls.append(call)

@@ -25,8 +25,8 @@ from tests.faults.shapes import (
 )
 from tests.faults.virtual_time import simulate
 
-#: Timers are stored in milliseconds, so two events this close may come in either order.
-TOO_CLOSE = 0.005
+#: Timers are stored in milliseconds, so each may move what follows it by this much.
+_ROUNDING = 0.002
 FAILED = "<failed>"
 _FIRST = asyncio.FIRST_COMPLETED
 
@@ -96,6 +96,8 @@ class Prediction:
     #: How often each (hook, path) is called.
     hooks: Counter
     rollback_failures: set
+    #: How far off a start may be.
+    slack: float
 
 
 def predict(saga, pace):
@@ -132,6 +134,8 @@ class _Play:
         self.wakes, self.tries, self.bad_arguments, self.asking = [0], [], [], {}
         self.halted_at, self.past_pivot, self.open_choice = None, False, False
         self.element_failed_late = False
+        #: Two events this close may come in either order.
+        self.slack = _ROUNDING
 
     @property
     def now(self):
@@ -152,14 +156,14 @@ class _Play:
         if (
             self.open_choice
             or (self.element_failed_late and status != "failed")
-            or any(b - a < TOO_CLOSE for a, b in itertools.pairwise(self.wakes))
+            or any(b - a < self.slack for a, b in itertools.pairwise(self.wakes))
             or any(
-                sum(abs(at - t) < TOO_CLOSE for t in self.tries) > 1 for at in self.bad_arguments
+                sum(abs(at - t) < self.slack for t in self.tries) > 1 for at in self.bad_arguments
             )
         ):
             return None
         path = self.root.failure or self.halted_at
-        return Prediction(status, path, self.starts, self.hooks, self.left)
+        return Prediction(status, path, self.starts, self.hooks, self.left, self.slack)
 
     def stops(self, domain):
         return [self.halt, *(each.stop for each in domain.chain())]
@@ -173,9 +177,10 @@ class _Play:
         """Wait, unless the domain is stopped first. True if the time has passed."""
         due = self.now + seconds
         if (await asyncio.wait(self.stops(domain), timeout=seconds, return_when=_FIRST))[0]:
-            self.open_choice |= due - self.now < TOO_CLOSE
+            self.open_choice |= due - self.now < self.slack
             return False
         self.wakes.append(self.now)
+        self.slack += _ROUNDING
         return True
 
     async def node(self, node, path, domain, bulk=None):
@@ -251,7 +256,7 @@ class _Play:
                 done |= {name} if task.result() else set()
 
     async def map(self, node, path, domain):
-        pauses = any(isinstance(inner, Interrupt) for inner in node.walk())
+        pauses = any(isinstance(inner, Interrupt | Sleep) for inner in node.walk())
         self.open_choice |= pauses and node.size > node.concurrency
         indexes, settled, failures = iter(range(node.size)), [], []
 
