@@ -1,6 +1,5 @@
 """The functions that a reactor's body can call besides steps and reactors."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from enum import Enum
@@ -20,6 +19,14 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 DEFAULT = "default"
+
+
+class _NoDefault:
+    def __repr__(self) -> str:
+        return "<no default>"
+
+
+_NO_DEFAULT: Any = _NoDefault()
 
 
 def transform(fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -127,7 +134,7 @@ def switch(
     /,
     *,
     name: str = "switch",
-    default: Callable[..., T] | None = inspect.Parameter.empty,  # type: ignore[assignment]
+    default: Callable[..., T] | None = _NO_DEFAULT,
     args: Mapping[str, object] | None = None,
     after: Sequence[object] | None = None,
 ) -> T:
@@ -144,7 +151,7 @@ def switch(
         k: f"{type(k).__name__}.{k.name}" if isinstance(k, Enum) else repr(k) for k in branches
     }
     choices: dict[str, object] = {labels[k]: branch for k, branch in branches.items()}
-    if default is not inspect.Parameter.empty:
+    if default is not _NO_DEFAULT:
         choices[DEFAULT] = default
     given = dict(args or {})
     nodes = {label: _branch(draft, what, branch, given) for label, branch in choices.items()}

@@ -17,7 +17,7 @@ from asyncreactor.definition.nodes import (
     SpawnNode,
     StepNode,
 )
-from asyncreactor.errors import InvalidInput
+from asyncreactor.errors import IncompatibleRun, InvalidInput
 from asyncreactor.values.packed import accept
 from asyncreactor.values.shape import Mismatch
 from asyncreactor.values.wire import MASK, Limits
@@ -134,4 +134,7 @@ def _undoes(node: Node) -> bool:
 
 
 def read_outline(raw: bytes) -> list[Sketch]:
-    return msgspec.msgpack.decode(raw, type=list[Sketch])
+    try:
+        return msgspec.msgpack.decode(raw, type=list[Sketch])
+    except msgspec.DecodeError as error:
+        raise IncompatibleRun(f"the journal is damaged, in its outline: {error}") from None

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
-
 from asyncreactor.definition.nodes import MapNode, Node, SwitchNode
 from asyncreactor.definition.plan import Plan, read_outline
 from asyncreactor.errors import IncompatibleRun
@@ -44,11 +42,7 @@ class _Check:
 
     def _compare(self, before: bytes, after: bytes) -> None:
         now = {sketch.path: sketch for sketch in read_outline(after)}
-        try:
-            sketches = read_outline(before)
-        except msgspec.DecodeError as error:
-            raise IncompatibleRun(f"the journal is damaged: {error}") from None
-        for old in sketches:
+        for old in read_outline(before):
             new = now.get(old.path)
             if new is None:
                 self._begun[old.path] = "which the definition no longer has"

@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 from asyncreactor.definition.nodes import CorrelateNode
-from asyncreactor.execution import nodes
 from asyncreactor.execution.activity import BLOCKED, DONE, HELD, PAUSED, STOPPED, Verdict
 from asyncreactor.execution.execution import Execution, Role
 from asyncreactor.execution.maps.board import recall_helpers
 from asyncreactor.execution.maps.map import Map
+from asyncreactor.execution.nodes.scope import Scope
 from asyncreactor.execution.unwinding import unwind
 from asyncreactor.execution.waits import Nap
 from asyncreactor.journal import messages
@@ -16,8 +16,6 @@ from asyncreactor.stores import ops
 
 #: A worker waits in place for this long, because parking and claiming would cost as much.
 _LINGER = 50
-
-Scope = nodes.scope.Scope
 
 
 class Ending(NamedTuple):
@@ -76,12 +74,10 @@ async def _forward(x: Execution, root: Scope) -> Ending | None:
         if x.awake:
             continue
         x.gates.drop_strays()
-        if verdict is PAUSED:
-            return (
-                None if x.settling else Ending(Status.PAUSED, sorted(root.paused(), key=_natural))
-            )
-        if x.settling and verdict is BLOCKED:
+        if x.settling and verdict in (PAUSED, BLOCKED):
             return None
+        if verdict is PAUSED:
+            return Ending(Status.PAUSED, sorted(root.paused(), key=_natural))
         if not await _wait(x, verdict):
             x.leaving = "waiting"
             return Ending()

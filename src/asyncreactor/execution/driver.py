@@ -16,9 +16,9 @@ from asyncreactor.execution.execution import INTERRUPTIONS, Execution, Role
 from asyncreactor.execution.maps.board import BACKWARD, FORWARD, HELPERS
 from asyncreactor.execution.observer import Observer
 from asyncreactor.journal.logs import Journal
-from asyncreactor.link.committer import background, resolve
 from asyncreactor.link.lease import Exists, Lease
 from asyncreactor.link.log import bind, log
+from asyncreactor.link.tasks import background, resolve
 from asyncreactor.outcomes import Pending, Status, Success
 from asyncreactor.stores import ops
 from asyncreactor.values.library import SOURCE
@@ -42,8 +42,6 @@ class Driver:
         self.lease = Lease(host.link, run_id, self, board)
         self.x: Execution | None = None
         self.loaded = False
-        #: What the store said of the run, if it was asked for the lease.
-        self.info: ops.RunInfo | None = None
         self.result: Any = None
         #: It made the run, and so may discard it.
         self.fresh = False

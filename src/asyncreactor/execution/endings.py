@@ -10,7 +10,14 @@ from asyncreactor.journal import records as r
 from asyncreactor.journal.state import RunState
 from asyncreactor.stores import ops
 from asyncreactor.values import wire
-from asyncreactor.values.library import OUTCOMES, SOURCE, ErrorInfo, Result, Source, stored_outcome
+from asyncreactor.values.library import (
+    OUTCOMES,
+    ErrorInfo,
+    Result,
+    Source,
+    stored_outcome,
+    with_source,
+)
 from asyncreactor.values.packed import Packed
 from asyncreactor.values.shape import LOOSE, Shape
 
@@ -61,11 +68,7 @@ def stored(found: ops.Snapshot) -> tuple[int, bytes]:
 
 
 def restore(value: Packed, source: Source) -> Any:
-    token = SOURCE.set(source)
-    try:
-        return value.get()
-    finally:
-        SOURCE.reset(token)
+    return with_source(source, value.get)
 
 
 def decode(raw: bytes, output: Shape | None, source: Source) -> outcomes.Outcome[Any]:

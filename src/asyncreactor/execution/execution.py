@@ -18,9 +18,9 @@ from asyncreactor.execution.waits import Nap, Waits
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import Journal, Log, lineage, within
 from asyncreactor.journal.state import NodeState
-from asyncreactor.link.committer import background
 from asyncreactor.link.lease import Lease
 from asyncreactor.link.log import log
+from asyncreactor.link.tasks import background
 from asyncreactor.stores import ops
 from asyncreactor.values.library import ErrorInfo, describe
 from asyncreactor.values.masking import secrets_in

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 from asyncreactor.definition.functions import Function
 from asyncreactor.definition.retry import Retry, next_delay, past_deadline
@@ -14,11 +14,9 @@ from asyncreactor.journal import records as r
 from asyncreactor.link.pages import MissingPage
 from asyncreactor.values.library import ErrorInfo
 
-Reason = Literal["raised", "outcome_unknown", "gate_busy", "missing_page"]
-
 
 def report(
-    activity: Activity[Any], path: str, kind: r.HookKind, reason: Reason, error: ErrorInfo
+    activity: Activity[Any], path: str, kind: r.HookKind, reason: r.Reason, error: ErrorInfo
 ) -> None:
     """List a rollback failure."""
     x = activity.x
@@ -54,7 +52,7 @@ async def run_hook(
             attempt, since = postponed.attempt, postponed.since
             await x.rest(postponed.until)
         x.check()
-        reason: Reason = "raised"
+        reason: r.Reason = "raised"
         try:
             bound, wanted = activity.bind(), hook.names[1:]
             arguments = {n: defaults[n] for n in wanted if n in defaults and n not in bound}

@@ -20,10 +20,10 @@ from asyncreactor.execution.execution import Role
 from asyncreactor.execution.listeners import Listener, Listeners
 from asyncreactor.journal import records as r
 from asyncreactor.link.clock import milliseconds, moment
-from asyncreactor.link.committer import background, resolve
 from asyncreactor.link.lease import Exists
 from asyncreactor.link.link import Link
 from asyncreactor.link.log import log
+from asyncreactor.link.tasks import background, resolve
 from asyncreactor.stores import ops
 from asyncreactor.values.wire import Limits
 
@@ -36,7 +36,7 @@ _EMPTY_OUTLINE = b"\x90"
 Audience = tuple[tuple[Listener, ...], tuple[Instrument, ...]]
 
 
-def _sorted(listeners: Iterable[Any]) -> Audience:
+def _as_audience(listeners: Iterable[Any]) -> Audience:
     given = tuple(listeners)
     instruments = tuple(each for each in given if isinstance(each, Instrument))
     return tuple(filter(callable, given)), instruments
@@ -67,7 +67,7 @@ class Host:
         #: Set while a signal is being handled, until the process has had the chance to exit.
         self.signalled: asyncio.Future[None] | None = None
         self._given = tuple(listeners)
-        self._audience = _sorted(self._given)
+        self._audience = _as_audience(self._given)
         self._misses: dict[str, int] = {}
         #: When the runs that this process did not fit are offered again.
         self.declined: set[int] = set()
@@ -86,7 +86,7 @@ class Host:
     def audience(self, plan: Plan | None) -> Audience:
         if plan is None or not plan.listeners:
             return self._audience
-        return _sorted([*self._given, *(n for n in plan.listeners if n not in self._given)])
+        return _as_audience([*self._given, *(n for n in plan.listeners if n not in self._given)])
 
     def enrol(self, driver: Driver) -> None:
         if self.closed or (self.closing is not None and driver.role is Role.CALLER):

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 from asyncreactor.errors import DefinitionError
 from asyncreactor.events import Event
 from asyncreactor.execution.context import Instrument
-from asyncreactor.link.committer import background, resolve
 from asyncreactor.link.log import log
+from asyncreactor.link.tasks import background, resolve
 
 Listener: TypeAlias = Callable[[Any], object]
 

@@ -16,6 +16,9 @@ from asyncreactor.stores import ops
 if TYPE_CHECKING:
     from asyncreactor.execution.execution import Execution
 
+#: The statuses in which a run takes requests and payloads.
+GOING_FORWARD: list[str] = [Status.PENDING, Status.RUNNING, Status.PAUSED]
+
 
 def refusal(run_id: str, run: RunState, wish: Wish) -> InvalidState | None:
     why = None

@@ -92,7 +92,7 @@ class Taking:
         )
         if found is None:
             raise not_found(lease.run_id)
-        info = driver.info = found.info
+        info = found.info
         if not found.logs:
             return False
         lease.begin()
@@ -171,9 +171,7 @@ class Taking:
         if run.recoveries >= _MOST_RECOVERIES:
             why = f"the run made no progress in {run.recoveries} recoveries in a row"
             cause = x.describe(RecordedError("TooManyRecoveries", why))
-            interrupted = interrupted or [
-                p for p, s in x.journal.log.nodes.items() if _cut_off(x, p)
-            ]
+            interrupted = interrupted or [path for path in x.journal.log.nodes if _cut_off(x, path)]
             conclusion.record_abort(x, cause, interrupted, automatic=False)
         elif (
             aborted is not None
@@ -200,10 +198,8 @@ async def join_board(driver: Driver) -> bool:
     found = await host.link.read(lease.run_id, logs.MAIN, logs.INPUTS)
     opened = logs.read_journal(found.info.format, *found.logs).run.opened
     plan = host.plan(opened.reactor, opened.version)
-    if (
-        await host.link.send(ops.Join(lease.run_id, lease.token, lease.board, host.link.ttl))
-        == ops.LOST
-    ):
+    join = ops.Join(lease.run_id, lease.token, lease.board, host.link.ttl)
+    if await host.link.send(join) == ops.LOST:
         return False
     lease.begin()
     found = await host.link.read(lease.run_id, *_LOGS)

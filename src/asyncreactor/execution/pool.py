@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Coroutine, Iterator
 from typing import Any, Protocol, TypeAlias
 
 from asyncreactor.execution.activity import BLOCKED, DONE, HELD, PAUSED, STOPPED, Activity, Verdict
-from asyncreactor.link.committer import resolve
+from asyncreactor.link.tasks import resolve
 
 Child: TypeAlias = Activity[Any]
 

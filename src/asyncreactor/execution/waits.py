@@ -4,7 +4,7 @@ import asyncio
 from typing import Protocol
 
 from asyncreactor.link.clock import Clock, Timer
-from asyncreactor.link.committer import resolve
+from asyncreactor.link.tasks import resolve
 
 
 class Sleeper(Protocol):

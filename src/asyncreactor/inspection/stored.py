@@ -15,7 +15,7 @@ from asyncreactor.journal.state import MapState, NodeState
 from asyncreactor.link.link import Link
 from asyncreactor.stores import ops
 from asyncreactor.values import wire
-from asyncreactor.values.library import SOURCE, ErrorInfo, Pages, Results
+from asyncreactor.values.library import SOURCE, ErrorInfo, Pages, Results, with_source
 from asyncreactor.values.shape import Shape
 
 #: How many pages a report reads beyond those that were asked for.
@@ -77,11 +77,7 @@ class StoredRun:
                 for record in logs.read_records([message.chunk], ops.INBOX):
                     self.journal.fold(record)
                     self.records[logs.MAIN].append(record)
-        try:
-            outline = read_outline(self.run.outline)
-        except msgspec.DecodeError as error:
-            raise IncompatibleRun(f"the journal is damaged, in its outline: {error}") from None
-        self.sketches = _visible(outline)
+        self.sketches = _visible(read_outline(self.run.outline))
 
     def sketch(self, path: str) -> Sketch | None:
         return None if "[]" in path else self.sketches.get(_INDEX.sub("[]", path))
@@ -118,14 +114,11 @@ class StoredRun:
 
     def value(self, raw: bytes) -> Any:
         if raw and raw not in self._values:
-            token = SOURCE.set(self.link)
             try:
-                self._values[raw] = MASKED.decode(raw)
+                self._values[raw] = with_source(self.link, MASKED.decode, raw)
             except Exception as error:  # Such as a time zone that this machine lacks.
                 self.problems.append(f"a stored value cannot be read ({type(error).__name__})")
                 self._values[raw] = None
-            finally:
-                SOURCE.reset(token)
         return self._values.get(raw)
 
     async def load(self, names: Iterable[str | None], *, spare: bool = False) -> bool:

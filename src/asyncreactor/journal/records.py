@@ -12,6 +12,7 @@ from asyncreactor.values.library import ErrorInfo, Pages
 FORMAT = 1
 
 HookKind = Literal["compensate", "undo", "undo_all"]
+Reason = Literal["raised", "outcome_unknown", "gate_busy", "missing_page"]
 #: A gate's kind, its id in the store, and its key as it may be shown.
 GateKey = tuple[str, str, str]
 
@@ -211,7 +212,7 @@ class Stuck(Record, tag=42):
 
     path: str
     kind: HookKind
-    reason: Literal["raised", "outcome_unknown", "gate_busy", "missing_page"]
+    reason: Reason
     error: ErrorInfo
     round: int
 

@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 from math import ceil
 from time import monotonic
 
+from asyncreactor.definition.checks import FOREVER
+
+#: A correction of more than this many milliseconds sets the timers again.
 _JUMP = 50
-#: A century, in seconds. A delay may come from a remote server, and must still fit a record.
-_LONGEST = 100 * 365 * 86_400
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -56,7 +57,8 @@ class Clock:
 
     def after(self, seconds: float) -> int:
         """A time that is at least this far off. `now` rounds down."""
-        return self.now() + milliseconds(min(seconds, _LONGEST)) + 1 if seconds > 0 else self.now()
+        # A delay may come from a remote server, and must still fit a record.
+        return self.now() + milliseconds(min(seconds, FOREVER)) + 1 if seconds > 0 else self.now()
 
     def observe(self, stored: int, sent: float) -> None:
         """The store said `stored` at some moment since `sent`. Move no further than that needs."""

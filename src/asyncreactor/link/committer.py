@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Coroutine
-from contextvars import Context
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from asyncreactor.errors import IncompatibleRun, StoreUnavailable
 from asyncreactor.link.clock import Clock
+from asyncreactor.link.tasks import background, resolve
 from asyncreactor.stores.ops import Op
 from asyncreactor.stores.protocol import Damaged, Lane, Store, Unreachable
 
@@ -16,22 +16,6 @@ _CROWD, _MOST_OPS = 64, 256
 _MOST_BYTES = 4 * 2**20
 _SHORTEST_TRY, _LONGEST_TRY = 0.5, 15.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
-
-
-def background(
-    work: Coroutine[Any, Any, Any], name: str, context: Context | None = None
-) -> "asyncio.Task[Any]":
-    """A task that by default sees no caller's context variables, and keeps none of them alive.
-
-    It is made without the loop's task factory, which might start it before it is accounted for.
-    """
-    context = Context() if context is None else context.copy()
-    return asyncio.Task(work, name=f"asyncreactor {name}", context=context)
-
-
-def resolve(future: "asyncio.Future[Any] | None", result: Any = None) -> None:
-    if future is not None and not future.done():
-        future.set_result(result)
 
 
 class Job:
@@ -164,12 +148,11 @@ class Committer:
         pause = min(_FIRST_PAUSE * 2 ** min(job.failures, 10), _LONGEST_PAUSE)
         job.failures += 1
         left = job.deadline - monotonic()
-        then: Callable[[], None]
         if left > pause or (stalled and job.failures == 1):
-            then = lambda: self.submit(job)  # noqa: E731
+            then = partial(self.submit, job)
         else:
             error = StoreUnavailable(f"the store did not answer in time ({problem})")
-            then, pause = lambda: job.fail(error), left
+            then, pause = partial(job.fail, error), left
 
         def wake() -> None:
             del self._pausing[job]

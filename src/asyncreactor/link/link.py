@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 from asyncreactor.errors import InvalidState, RunNotFound, StoreUnavailable
 from asyncreactor.link import pages as paging
 from asyncreactor.link.clock import Clock, milliseconds
-from asyncreactor.link.committer import Committer, Request, background
+from asyncreactor.link.committer import Committer, Request
 from asyncreactor.link.heartbeat import TRUST, Heartbeat
 from asyncreactor.link.log import log
+from asyncreactor.link.tasks import background
 from asyncreactor.stores import ops
 from asyncreactor.stores.protocol import Store, Unreachable
 from asyncreactor.values.library import ErrorBook, Pages

@@ -15,8 +15,8 @@ from asyncreactor.definition import checks
 from asyncreactor.inspection import census
 from asyncreactor.journal.logs import pattern
 from asyncreactor.link.clock import moment
-from asyncreactor.link.committer import background
 from asyncreactor.link.log import log
+from asyncreactor.link.tasks import background
 
 __all__ = ["Metrics"]
 

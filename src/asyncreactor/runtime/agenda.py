@@ -13,7 +13,8 @@ _LONGEST_SWEEP = 5000
 #: How long other workers have to themselves a run that this one did not fit.
 _HEAD_START = 250
 
-_Shelf = tuple[int, str]
+#: A partition and a queue.
+_Place = tuple[int, str]
 
 
 class Agenda:
@@ -29,10 +30,10 @@ class Agenda:
         self._changed = changed
         self._sweep = min(link.ttl // 3, _LONGEST_SWEEP)
         #: When to ask each partition about each queue. The one asked longest ago comes first.
-        self._due: dict[_Shelf, float] = {
+        self._due: dict[_Place, float] = {
             (partition, queue): 0 for queue in queues for partition in range(link.store.partitions)
         }
-        self._asking: dict[_Shelf, int] = {}
+        self._asking: dict[_Place, int] = {}
         #: The slots that claims on their way may fill.
         self.promised = 0
 
@@ -57,7 +58,7 @@ class Agenda:
             self._due = dict.fromkeys(self._due, 0)
         self._changed()
 
-    def _expect(self, key: _Shelf, at: int) -> None:
+    def _expect(self, key: _Place, at: int) -> None:
         self._due[key] = min(self._due[key], at + _HEAD_START * (at in self._declined))
 
     def claim(self, free: int, found: Callable[[ops.Claimed], None]) -> None:
@@ -75,7 +76,7 @@ class Agenda:
 
     def _claimed(
         self,
-        key: _Shelf,
+        key: _Place,
         found: Callable[[ops.Claimed], None],
         reply: "asyncio.Future[ops.Claimed]",
     ) -> None:

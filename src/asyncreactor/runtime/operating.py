@@ -7,15 +7,13 @@ from asyncreactor.errors import ReactorError
 from asyncreactor.execution.driver import Driver
 from asyncreactor.execution.execution import Role
 from asyncreactor.execution.host import Host
-from asyncreactor.execution.mailbox import refusal
+from asyncreactor.execution.mailbox import GOING_FORWARD, refusal
 from asyncreactor.execution.openings import Taking
 from asyncreactor.journal import messages
 from asyncreactor.journal.messages import Wish
 from asyncreactor.outcomes import ENDED, Outcome, Status
 from asyncreactor.runtime import stored, watching
 from asyncreactor.stores import ops
-
-_GOING_FORWARD: list[str] = [Status.PENDING, Status.RUNNING, Status.PAUSED]
 
 
 def _ownerless(info: ops.RunInfo) -> bool:
@@ -30,11 +28,11 @@ async def _check(host: Host, run_id: str, wish: Wish) -> ops.RunInfo:
 
 
 async def _ask_owner(host: Host, info: ops.RunInfo, wish: Wish) -> bool:
-    if not info.owner or info.status not in _GOING_FORWARD:
+    if not info.owner or info.status not in GOING_FORWARD:
         return False
     link = host.link
     request = ops.Blob(messages.encode(messages.Request(link.clock.now(), wish)))
-    post = ops.Post(info.id, link.token(), "", request, statuses=_GOING_FORWARD, wake=True)
+    post = ops.Post(info.id, link.token(), "", request, statuses=GOING_FORWARD, wake=True)
     posted = await link.send(post)
     return posted is not None and posted.result == "accepted"
 

@@ -8,6 +8,7 @@ from asyncreactor.definition.nodes import InterruptNode, SwitchNode
 from asyncreactor.execution.driver import Driver
 from asyncreactor.execution.execution import Role
 from asyncreactor.execution.host import Host
+from asyncreactor.execution.mailbox import GOING_FORWARD
 from asyncreactor.execution.openings import Taking
 from asyncreactor.journal import logs, messages
 from asyncreactor.journal.messages import Answer
@@ -16,11 +17,9 @@ from asyncreactor.link.link import not_found
 from asyncreactor.outcomes import Outcome, Pending, Status
 from asyncreactor.runtime import stored, watching
 from asyncreactor.stores import ops
-from asyncreactor.values.library import SOURCE
+from asyncreactor.values.library import with_source
 from asyncreactor.values.packed import accept
 from asyncreactor.values.shape import Mismatch
-
-_OPEN: list[str] = [Status.PENDING, Status.RUNNING, Status.PAUSED]
 
 
 async def resume(host: Host, run_id: str, path: str, payload: object) -> Outcome[Any]:
@@ -63,18 +62,11 @@ class _Resume:
             await self._post(node, state, expiry)
             return None
         try:
-            raw = self._stored(node, payload)
+            raw = with_source(self._host.link, accept, node.payload, payload, self._host.limits)
         except Mismatch as error:
             await self._count_rejection(node, state)
             raise errors.InvalidPayload(f"{self._what}: invalid {error.about('payload')}") from None
         return await self._post(node, state, Answer(now, self._path, state.resets, "resumed", raw))
-
-    def _stored(self, node: InterruptNode, payload: object) -> bytes:
-        token = SOURCE.set(self._host.link)
-        try:
-            return accept(node.payload, payload, self._host.limits)
-        finally:
-            SOURCE.reset(token)
 
     async def _out_of_reach(self) -> str | None:
         """Why the run will never get to the interrupt, although it goes on."""
@@ -101,7 +93,7 @@ class _Resume:
             raise errors.InterruptExpired(f"{self._what} timed out before this payload came")
         if answer is not None:
             raise errors.InvalidState(f"{self._what} has failed, after too many invalid payloads")
-        if status not in _OPEN:
+        if status not in GOING_FORWARD:
             raise errors.InvalidState(f"{self._what} takes no payload: the run is {status}")
         if why_not is not None:
             raise errors.InvalidState(f"{self._what} takes no payload: {why_not}")
@@ -109,12 +101,11 @@ class _Resume:
             raise errors.NotReady(f"{self._what} has not been reached yet. Try again later.")
 
     async def _count_rejection(self, node: InterruptNode, state: NodeState) -> None:
-        link, path = self._host.link, self._path
-        message = messages.Rejected(link.clock.now(), path, state.resets)
-        post = ops.Post(self._run_id, link.token(), "", ops.Blob(messages.encode(message)))
         if node.max_attempts is None:
             return  # There is nothing to count towards, and anyone could fill the store.
-        await link.send(post)
+        link, path = self._host.link, self._path
+        message = ops.Blob(messages.encode(messages.Rejected(link.clock.now(), path, state.resets)))
+        await link.send(ops.Post(self._run_id, link.token(), "", message))
         inbox = (await stored.load(self._host, self._run_id)).inbox
         if inbox.rejections.get(messages.slot(path, state.resets), 0) >= node.max_attempts:
             await self._post(node, state, Answer(link.clock.now(), path, state.resets, "exhausted"))
@@ -132,7 +123,7 @@ class _Resume:
             driver.lease.token,
             ops.Blob(messages.encode(answer)),
             before=(state.until or None) if answer.kind == "resumed" else None,
-            statuses=_OPEN,
+            statuses=GOING_FORWARD,
             restatus=(Status.PAUSED, Status.RUNNING)
             if state.attempt or not node.background
             else None,

@@ -7,6 +7,7 @@ from asyncreactor.definition import checks
 from asyncreactor.definition.checks import Duration
 from asyncreactor.execution import endings
 from asyncreactor.inspection import RunReport, inspect_run, summarise
+from asyncreactor.journal import logs
 from asyncreactor.outcomes import Outcome, Status
 from asyncreactor.runtime import operating, resuming, starting, stored, watching
 from asyncreactor.values.packed import Packed
@@ -31,7 +32,7 @@ class Run(Generic[R_co]):
         """Wait until the run ends, pauses or aborts. Giving up does not affect the run."""
         host = self._runtime._host
         seconds = checks.optional_seconds(timeout, "timeout=")
-        found = await host.link.read(self.id, "outcome")
+        found = await host.link.read(self.id, logs.OUTCOME)
         if not watching.at_rest(found.info):
             async with asyncio.timeout(seconds):
                 found = await watching.until(host, self.id, watching.at_rest)
@@ -85,7 +86,8 @@ class Run(Generic[R_co]):
         """Start a new run with the same inputs."""
         host, run_id = self._runtime._host, self._runtime._run_id(None)
         found = await stored.load(host, self.id)
-        plan, shapes = found.plan(), found.plan().function.parameters
+        plan = found.plan()
+        shapes = plan.function.parameters
         with stored.naming(self.id):
             inputs = {
                 name: endings.restore(Packed(shapes[name], raw, name), host.link)

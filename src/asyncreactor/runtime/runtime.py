@@ -25,8 +25,8 @@ from asyncreactor.execution.listeners import Listener, checked_listeners
 from asyncreactor.execution.nodes.interrupt import correlation_name
 from asyncreactor.execution.openings import Taking
 from asyncreactor.inspection import GateReport, RunSummary
-from asyncreactor.link.committer import background, resolve
 from asyncreactor.link.link import Link
+from asyncreactor.link.tasks import background, resolve
 from asyncreactor.outcomes import Outcome
 from asyncreactor.runtime import gates, watching
 from asyncreactor.runtime.run import Run
@@ -34,7 +34,7 @@ from asyncreactor.runtime.signals import Signals
 from asyncreactor.runtime.upkeep import keep_tidy
 from asyncreactor.stores import make_store, ops
 from asyncreactor.stores.protocol import redact
-from asyncreactor.values.library import SOURCE
+from asyncreactor.values.library import with_source
 from asyncreactor.values.wire import Limits
 
 if TYPE_CHECKING:
@@ -210,11 +210,7 @@ class Runtime:
     ) -> dict[str, bytes]:
         if self._plans.get((plan.name, plan.version)) is not plan:
             self._register(plan)
-        token = SOURCE.set(self._link)
-        try:
-            return plan.admit(args, kwargs, self._limits)
-        finally:
-            SOURCE.reset(token)
+        return with_source(self._link, plan.admit, args, kwargs, self._limits)
 
     def _run_id(self, given: str | None) -> str:
         if given is None:
@@ -252,7 +248,7 @@ class Runtime:
         return await watching.outcome_of(driver)
 
     async def gates(self) -> tuple[GateReport, ...]:
-        """The gates that are held, awaited or marked."""
+        """The gates that are held, awaited or marked, up to 1,000 of them."""
         return tuple(await inspection.list_gates(self._link))
 
     async def skip_gate(self, id: str) -> None:

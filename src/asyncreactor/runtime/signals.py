@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from asyncreactor.errors import InvalidState
-from asyncreactor.link.committer import background
+from asyncreactor.link.tasks import background
 
 
 class Signals:

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from asyncreactor.definition.nodes import MapNode
 from asyncreactor.definition.plan import Plan, read_outline
 from asyncreactor.errors import IncompatibleRun, InvalidState
@@ -65,11 +63,8 @@ class Stored:
     async def value(self, path: str) -> Any:
         host, run, pattern = self.host, self.run, logs.pattern(path)
         with naming(self.info.id):
-            try:
-                kinds = {sketch.path: sketch.kind for sketch in read_outline(run.outline)}
-            except msgspec.DecodeError as error:
-                raise IncompatibleRun(f"the journal is damaged: {error}") from None
-        state = await self.node(path) if pattern in kinds and "[]" not in path else None
+            known = {sketch.path for sketch in read_outline(run.outline)}
+        state = await self.node(path) if pattern in known and "[]" not in path else None
         if state is None:
             raise InvalidState(f"run {self.info.id!r} has no node at {path!r}")
         if not state.done:

@@ -9,7 +9,7 @@ from asyncreactor.execution import endings
 from asyncreactor.execution.driver import Driver
 from asyncreactor.execution.host import Host
 from asyncreactor.journal import logs
-from asyncreactor.link.committer import resolve
+from asyncreactor.link.tasks import resolve
 from asyncreactor.outcomes import ENDED, Outcome, Pending, Status
 from asyncreactor.stores import ops
 

@@ -23,9 +23,9 @@ from asyncreactor.execution.host import Host
 from asyncreactor.execution.openings import Taking, join_board
 from asyncreactor.inspection import WORKERS
 from asyncreactor.link.clock import Timer
-from asyncreactor.link.committer import background, resolve
 from asyncreactor.link.link import Link
 from asyncreactor.link.log import log
+from asyncreactor.link.tasks import background, resolve
 from asyncreactor.runtime.agenda import Agenda
 from asyncreactor.runtime.runtime import Runtime
 from asyncreactor.stores import ops

@@ -1,7 +1,7 @@
 """The operations of a store, and their replies.
 
 Times are milliseconds on the store's clock. A run is a set of named logs, each a list of opaque
-chunks, under a lease. A token is `<address of its runtime>.<random>`, so the store knows where
+chunks, under a lease. A token is `<address of its runtime>.<serial>`, so the store knows where
 to send hints. The Lua scripts read these structs by field name.
 """
 

@@ -7,7 +7,7 @@ import os
 import threading
 import traceback
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
@@ -19,6 +19,7 @@ from asyncreactor.values import wire
 from asyncreactor.values.masking import scrub
 from asyncreactor.values.shape import LOOSE, SELF_DESCRIBING, Mismatch, Shape
 
+T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 _FRAMES = 100
@@ -144,6 +145,15 @@ class Source(Protocol):
 SOURCE: ContextVar[Source] = ContextVar("asyncreactor_source")
 
 
+def with_source(source: Source, fn: Callable[..., T], /, *args: Any) -> T:
+    """Call something that stores or restores values, outside the tasks of a run."""
+    token = SOURCE.set(source)
+    try:
+        return fn(*args)
+    finally:
+        SOURCE.reset(token)
+
+
 class Results(Generic[T_co]):
     """A map's results, or a stream's items, read from the store as `async for` needs them."""
 
@@ -162,12 +172,7 @@ class Results(Generic[T_co]):
         stride = max(1, _READ_AT_ONCE // self._pages.size)
         for first in numbers[::stride]:
             for raw in await self._source.read_pages(self._pages, numbers[first : first + stride]):
-                token = SOURCE.set(self._source)
-                try:
-                    item = self._shape.decode(raw)
-                finally:
-                    SOURCE.reset(token)
-                yield item
+                yield with_source(self._source, self._shape.decode, raw)
 
     def __iter__(self) -> Iterator[T_co]:
         """For a plain `def` step or hook, which runs in a thread. Elsewhere use `async for`."""

@@ -65,9 +65,8 @@ class Claims:
         self.keys = keys
         claims: dict[str, Claim] = {}
         for gate, key in zip(gates, keys, strict=True):
-            claims.setdefault(key[1], Claim(gate, *key, [])).windows += getattr(
-                gate, "_windows", ()
-            )
+            claim = claims.setdefault(key[1], Claim(gate, *key, []))
+            claim.windows += getattr(gate, "_windows", ())
         self.claims = sorted(claims.values(), key=lambda c: (ORDER.index(c.kind), c.label, c.id))
         #: The gates that nodes within it re-enter.
         self.held = {claim.id for claim in self.claims if claim.kind != RATE}
@@ -109,7 +108,10 @@ class Claims:
             ticket.waited = True
             gates.tell(events.GateWaiting, ticket)
         if ticket.granted and ticket.kind == RATE:
-            gates.drop(ticket) if ticket.pinned else gates.forget(ticket)
+            if ticket.pinned:
+                gates.drop(ticket)
+            else:
+                gates.forget(ticket)
         return answer
 
     def error(self, claim: Claim, kind: type[Any], what: str) -> Any:

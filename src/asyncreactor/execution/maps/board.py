@@ -8,6 +8,8 @@ from asyncreactor.journal import records as r
 from asyncreactor.stores import ops
 
 FORWARD, BACKWARD = "forward", "backward"
+#: Fired with every topic that names a board.
+HELPERS = " helpers"
 
 
 def board_name(x: Execution, direction: str, path: str) -> str:
@@ -78,7 +80,3 @@ async def recall_helpers(x: Execution, board: str | None = None) -> None:
     x.waits.clear(nap)
     await x.mailbox.fetch()
     x.check()
-
-
-#: Fired with every topic that names a board.
-HELPERS = " helpers"

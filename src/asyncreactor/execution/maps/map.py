@@ -11,7 +11,7 @@ from asyncreactor.execution.activity import DONE, STOPPED, Activity, Lost, Verdi
 from asyncreactor.execution.execution import Domain, Execution
 from asyncreactor.execution.maps.backward import Backward
 from asyncreactor.execution.maps.board import BACKWARD, FORWARD, Board, board_name, recall_helpers
-from asyncreactor.execution.maps.onward import Onward
+from asyncreactor.execution.maps.forward import Forward
 from asyncreactor.execution.maps.shelf import Page, Shelf
 from asyncreactor.execution.pool import Child
 from asyncreactor.journal.logs import Log
@@ -40,7 +40,7 @@ class Map(Activity[MapNode], kind="map"):
         self.shelf = Shelf(self)
         #: The stored results of the pages that this process settled, unless the map is lazy.
         self.results: dict[int, list[bytes]] = {}
-        self._sweep: Onward | None = None
+        self._sweep: Forward | None = None
         self._shared: dict[str, Value] | None = None
         unchecked = node.item_shape is node.element.bindings[node.parameter].wanted
         self._item = _Unchecked if unchecked else Packed
@@ -85,7 +85,7 @@ class Map(Activity[MapNode], kind="map"):
             if self.state.map is None and (verdict := await self._stock()) is not None:
                 return verdict
             board = await self._board(FORWARD)
-            self._sweep = Onward(self, board)
+            self._sweep = Forward(self, board)
             if board is None:
                 await self._sweep.load()
         verdict = await self._sweep.pool.drain()
@@ -109,11 +109,11 @@ class Map(Activity[MapNode], kind="map"):
             return self.refuse(error)
         return None
 
-    async def help(self, name: str) -> Onward | None:
+    async def help(self, name: str) -> Forward | None:
         """Work on a board that the run's owner offers. Gives the pass, if it goes forward."""
         board = Board(self.x, name, self.shelf.state.pages)
         if name.startswith(FORWARD):
-            self._sweep = Onward(self, board)
+            self._sweep = Forward(self, board)
         else:
             await Backward(self, board, completed=True).run()
         return self._sweep

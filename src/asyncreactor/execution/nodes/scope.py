@@ -270,8 +270,10 @@ class Scope(Activity[ComposeNode], kind="reactor"):
             if undo:
                 self.unwound()
         finally:
-            if self.passage is not None:
-                self.passage.leave() if undo and not self.x.over else self.passage.rest()
+            if self.passage is not None and undo and not self.x.over:
+                self.passage.leave()
+            elif self.passage is not None:
+                self.passage.rest()
 
     def _rollback_order(self) -> list[Node]:
         trip = self.domain.state.trip

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from asyncreactor.execution.maps.map import Map
 
 
-class Onward(Sweep):
+class Forward(Sweep):
     def __init__(self, owner: "Map", board: Board | None) -> None:
         super().__init__(owner, board)
         self._domain = owner.domain
