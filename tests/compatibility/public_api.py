@@ -27,7 +27,7 @@ MODULES = (
     "asyncreactor.dashboard",
 )
 MADE_BY_THE_LIBRARY = {"Reactor", "Results", "Run", "Step", "StepContext"}
-PROTOCOLS = {"__call__", "__aenter__", "__aexit__", "__aiter__", "__len__"}
+PROTOCOLS = {"__call__", "__aenter__", "__aexit__", "__aiter__", "__iter__", "__len__"}
 
 
 class Verbatim(str):
@@ -101,7 +101,9 @@ def describe_modules():
 def describe_commands(app, words):
     if app.default_command is not None:
         yield words
-        for argument in app.assemble_argument_collection():
+        for argument in app.assemble_argument_collection(
+            default_parameter=cli.app.default_parameter
+        ):
             if argument.show:
                 yield f"    {' '.join(argument.names)}{' (required)' * argument.required}"
     for name in sorted(app):
