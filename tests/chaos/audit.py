@@ -9,6 +9,8 @@ from collections import Counter, defaultdict, namedtuple
 
 from tests.chaos.transfers import effects_of, order
 
+#: Stands for the status of a run that failed because a worker waited too long for its lock.
+LOCKED_OUT = "locked out"
 Line = namedtuple("Line", "time pid verb run_id path key given result")
 
 
@@ -61,6 +63,9 @@ def _problems(run_id, lines, status, was_frozen, counts):
     if status is None:
         if made or any(line.verb == "told" for line in lines):
             yield "the store has lost it"
+    elif status == LOCKED_OUT:
+        if made:
+            yield "it ran without its lock"
     elif status not in ("completed", "failed", "cancelled"):
         yield "it is stuck"
     elif status == ("completed" if refuses else "failed"):

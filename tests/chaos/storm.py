@@ -11,7 +11,7 @@ from collections import Counter
 import asyncreactor as ar
 from tests.chaos import audit
 from tests.chaos.stages import STAGES
-from tests.chaos.transfers import LEASE, REACTORS, Log
+from tests.chaos.transfers import LEASE, REACTORS, Log, order
 from tests.support.processes import Processes
 from tests.support.waiting import eventually
 
@@ -158,6 +158,11 @@ async def _let_it_settle(url, log):
                 if late or not any(run.status in _UNFINISHED for run in runs):
                     break
             await asyncio.sleep(0.3)
+        statuses = {run.id: run.status.value for run in runs}
+        for run_id in [run.id for run in runs if run.status == "failed" and not order(run.id)[2]]:
+            error = (await runtime.get(run_id).result()).error
+            if getattr(error, "type_name", type(error).__name__) == "Busy":
+                statuses[run_id] = audit.LOCKED_OUT
     wrong = [f"{run.id} needs attention" for run in runs if run.attention]
     wrong += [f"a gate is still held: {gate}" for gate in held]
-    return {run.id: run.status.value for run in runs}, wrong
+    return statuses, wrong

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.chaos.audit import Line, audit
+from tests.chaos.audit import LOCKED_OUT, Line, audit
 from tests.chaos.transfers import order, transfer
 
 RUN = next(f"r{n}" for n in itertools.count() if order(f"r{n}")[::2] == (transfer, False))
@@ -37,6 +37,7 @@ def test_sound_books_pass():
         ([DEBIT, CREDIT], "completed", "in place"),
         ([DEBIT], "cancelled", "in place"),
         ([DEBIT], "running", "stuck"),
+        ([DEBIT, REFUND], LOCKED_OUT, "without its lock"),
         ([DEBIT], None, "lost it"),
         ([DEBIT, REFUND], "failed", "the wrong way"),
         ([REFUND], "cancelled", "no step gave"),
