@@ -16,8 +16,9 @@ from asyncreactor import (
     reactor,
     step,
 )
-from tests.aborts.helpers import abort_at, cancel, chain, launch, still_waiting
+from tests.aborts.helpers import abort_at, cancel, chain
 from tests.support.ledger import Hold, at, times
+from tests.support.sagas import launch, still_waiting
 
 
 async def test_undo_compensates_the_step_that_was_cut_off(runtime, ledger):
@@ -142,7 +143,10 @@ async def test_recover_repeats_only_the_cut_off_elements_of_a_map(runtime, ledge
 
 @pytest.mark.parametrize(
     ("b", "status", "undone"),
-    [(None, "completed", ["undo b", "undo a"]), (Halt("enough"), "halted", ["compensate b", "undo a"])],
+    [
+        (None, "completed", ["undo b", "undo a"]),
+        (Halt("enough"), "halted", ["compensate b", "undo a"]),
+    ],
 )
 async def test_undo_reverses_an_ended_run_once(runtime, ledger, b, status, undone):
     outcome = await chain(*ledger.steps("a b", b=b)).run()
