@@ -114,6 +114,8 @@ async def populate(stage):
     await stage.run("handed-off", s.handed, 0)
     await s.handed.using(id="in-line").start(10)
     await stage.park("retrying", s.timed, 0, actions={"run flaky": OSError("down")})
+    postponing = {"run b": declined, "undo stubborn": OSError("down")}
+    await stage.park("retrying-undo", s.patient, 0, actions=postponing)
     await stage.park("spawning", s.parent, 0)
 
     await stage.block("crashed", s.guarded, -1, at="run gated")

@@ -75,6 +75,7 @@ def work(name, **options):
 
 a, b, c, each = map(work, ("a", "b", "c", "each"))
 flaky = work("flaky", retry=Retry(delay=3600, max_delay=3600))
+stubborn = work("stubborn", undo_retry=Retry(delay=3600, max_delay=3600))
 gated = work("gated", gates=[Lock("n:{n}"), Semaphore("pool", 1), RateLimit("api", per_day=9)])
 
 
@@ -111,6 +112,11 @@ def once(n: int) -> int:
 @reactor
 def timed(n: int) -> int:
     return b.options(after=[sleep(3600)])(flaky(n))
+
+
+@reactor
+def patient(n: int) -> int:
+    return b(stubborn(n))
 
 
 @reactor
@@ -224,6 +230,6 @@ def kinds(
 
 
 REACTORS = [
-    *(line, fan, spread, handed, guarded, once, timed, final, edited),
+    *(line, fan, spread, handed, guarded, once, timed, patient, final, edited),
     *(approval, deadline, poll, parent, regret, kinds),
 ]

@@ -21,7 +21,7 @@ STORED = {
     "pending": {"pending", "delayed", "in-line"},
     "running": {"handed-off", "retrying", "spawning", "resumed", "at-a-gate"}
     | {"crashed", "crashed-in-map", "cancel-requested"},
-    "rolling_back": {"crashed-rollback"},
+    "rolling_back": {"crashed-rollback", "retrying-undo"},
     "paused": {"paused", "paused-too-long", "paused-in-map"},
     "aborted": {"aborted", "aborted-rollback", "past-pivot"},
     "completed": {"completed", "kinds", "period", "spawn-reported", "edited"},
@@ -39,6 +39,7 @@ BY_A_WORKER = {
     "handed-off": (2, ["run b"]),
     "in-line": (12, ["run a", "run b"]),
     "retrying": (2, ["run flaky", "run b"]),
+    "retrying-undo": ("failed", ["undo stubborn"]),
     "spawning": (3, ["run collect"]),
     "resumed": (21, ["run c"]),
     "crashed": (2, ["run gated"]),

@@ -47,7 +47,7 @@ def test_the_fixtures_have_the_records_of_format_1():
     chunks = [v.encode("latin-1") for run in runs for k, v in run.items() if journal.fullmatch(k)]
     tags = {record[0] for chunk in chunks for record in msgspec.msgpack.decode(chunk[:-4])}
     # Only a race between two workers leaves a `Withdrawn`.
-    assert tags == {*range(1, 19), *range(32, 52)} - {records.Withdrawn.__struct_config__.tag}
+    assert tags == {*range(1, 20), *range(32, 52)} - {records.Withdrawn.__struct_config__.tag}
 
 
 @pytest.fixture
