@@ -1,6 +1,7 @@
 import uuid
 
 import pytest
+import structlog
 
 import asyncreactor
 from tests.support.ledger import Ledger
@@ -72,6 +73,12 @@ def ledger():
     ledger = Ledger()
     yield ledger
     assert not ledger.violations
+
+
+@pytest.fixture
+def logs():
+    with structlog.testing.capture_logs([structlog.contextvars.merge_contextvars]) as captured:
+        yield captured
 
 
 @pytest.fixture

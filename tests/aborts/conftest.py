@@ -3,15 +3,8 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-import structlog
 
 from tests.support.proxy import Proxy
-
-
-@pytest.fixture
-def logs():
-    with structlog.testing.capture_logs([structlog.contextvars.merge_contextvars]) as captured:
-        yield captured
 
 
 @pytest.fixture

@@ -1,14 +1,17 @@
 """Shapes and moves that the abort tests repeat."""
 
-import asyncio
-
-import pytest
+from functools import partial
 
 from asyncreactor import reactor
+from tests.support import sagas
+from tests.support.sagas import RUN_ID, launch
+
+#: A cancelled caller is promised to end within five seconds.
+cancel = partial(sagas.cancel, timeout=5)
 
 
 def chain(*steps, name="saga", **options):
-    """A reactor that runs these steps one after another."""
+    """A reactor that passes each of these steps the result of the one before."""
 
     @reactor(name=name, **options)
     def saga():
@@ -20,32 +23,8 @@ def chain(*steps, name="saga", **options):
     return saga
 
 
-def launch(saga, *arguments, id="run-1", runtime=None):
-    """Call `run` in a task of its own."""
-    return asyncio.create_task(saga.using(id=id, runtime=runtime).run(*arguments))
-
-
-async def cancel(task):
-    """Cancel a task, and check that it ends by cancellation within the promised five seconds."""
-    task.cancel()
-    await asyncio.wait([task], timeout=5)
-    assert task.done()
-    with pytest.raises(asyncio.CancelledError):
-        task.result()
-
-
-async def abort_at(hold, saga, *arguments, id="run-1", runtime=None, arrivals=1):
+async def abort_at(hold, saga, *arguments, id=RUN_ID, runtime=None, arrivals=1):
     """Start a run, and cancel its caller once `hold` is reached."""
     task = launch(saga, *arguments, id=id, runtime=runtime)
     await hold.reached(arrivals)
     await cancel(task)
-
-
-async def still_waiting(task, seconds=0.2):
-    """Whether the task is still blocked after a fair chance to finish."""
-    await asyncio.wait([task], timeout=seconds)
-    return not task.done()
-
-
-def warnings_about(logs, run_id):
-    return [e for e in logs if e["log_level"] in {"warning", "error"} and e.get("run_id") == run_id]

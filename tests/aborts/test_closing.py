@@ -6,8 +6,9 @@ import anyio
 import pytest
 
 from asyncreactor import Aborted, Cancelled
-from tests.aborts.helpers import cancel, chain, launch
+from tests.aborts.helpers import cancel, chain
 from tests.support.ledger import Hold
+from tests.support.sagas import launch
 from tests.support.waiting import library_tasks
 
 

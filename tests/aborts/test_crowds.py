@@ -6,9 +6,10 @@ import random
 import weakref
 
 from asyncreactor import RunNotFound, Runtime, reactor
-from tests.aborts.helpers import chain, launch
+from tests.aborts.helpers import chain
 from tests.support.ledger import Hold
 from tests.support.proxy import Proxy
+from tests.support.sagas import launch
 from tests.support.waiting import eventually, library_tasks
 
 

@@ -1,12 +1,11 @@
 """A web client goes away in the middle of a step, over a real socket."""
 
 import asyncio
-import socket
 from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
 
 import anyio
 import pytest
-import uvicorn
 from fastapi import FastAPI, Request
 from starlette.middleware.base import BaseHTTPMiddleware
 
@@ -15,6 +14,7 @@ from tests.aborts.helpers import chain
 from tests.support.ledger import Hold
 from tests.support.servers import HOST
 from tests.support.waiting import eventually, library_tasks
+from tests.support.web import serving
 
 
 class CancelOnDisconnect:
@@ -36,19 +36,6 @@ class CancelOnDisconnect:
 
 async def pass_through(request: Request, call_next):
     return await call_next(request)
-
-
-@asynccontextmanager
-async def serving(app):
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    with socket.create_server((HOST, 0)) as listener:
-        task = asyncio.create_task(server.serve([listener]))
-        try:
-            await eventually(lambda: server.started)
-            yield listener.getsockname()
-        finally:
-            server.should_exit = True
-            await task
 
 
 @pytest.fixture
@@ -95,7 +82,7 @@ async def test_a_disconnect_behind_base_http_middleware(open_runtime, ledger, lo
     async with serving(app) as address:
         await chain(ledger.step("warm"), name="warm").run()
         idle = library_tasks()
-        _, client = await asyncio.open_connection(*address)
+        _, client = await asyncio.open_connection(HOST, urlsplit(address).port)
         client.write(b"POST /checkout HTTP/1.1\r\nHost: shop\r\nContent-Length: 0\r\n\r\n")
         await hold.reached()
         client.close()

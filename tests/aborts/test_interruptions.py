@@ -7,8 +7,9 @@ import anyio
 import pytest
 
 from asyncreactor import Aborted, Cancelled, Retry, Status, Success, reactor, step
-from tests.aborts.helpers import abort_at, cancel, chain, launch, still_waiting, warnings_about
+from tests.aborts.helpers import abort_at, cancel, chain
 from tests.support.ledger import Hold, times
+from tests.support.sagas import launch, still_waiting, warnings_about
 from tests.support.waiting import eventually, library_tasks
 
 

@@ -6,8 +6,9 @@ import threading
 
 from asyncreactor import Cancelled, Success, reactor, step
 from tests.aborts.caller import build
-from tests.aborts.helpers import chain, launch, still_waiting
+from tests.aborts.helpers import chain
 from tests.support.ledger import Hold
+from tests.support.sagas import launch, still_waiting
 from tests.support.waiting import eventually
 
 

@@ -5,9 +5,10 @@ import asyncio
 import pytest
 
 from asyncreactor import Halt, InvalidState, RunNotFound, reactor
-from tests.aborts.helpers import abort_at, chain, launch
+from tests.aborts.helpers import abort_at, chain
 from tests.support.footprint import footprint
 from tests.support.ledger import Hold, at, times
+from tests.support.sagas import launch
 from tests.support.waiting import eventually
 
 RETENTION = 0.3

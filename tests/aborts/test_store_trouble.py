@@ -13,9 +13,10 @@ from asyncreactor import (
     Success,
     reactor,
 )
-from tests.aborts.helpers import cancel, chain, launch, still_waiting, warnings_about
+from tests.aborts.helpers import cancel, chain
 from tests.support.ledger import Hold
 from tests.support.proxy import Proxy
+from tests.support.sagas import launch, still_waiting, warnings_about
 from tests.support.servers import RedisServer
 from tests.support.waiting import eventually, reaches
 

@@ -9,7 +9,7 @@ import pytest
 from asyncreactor import (
     DefinitionError,
     Halt,
-    NotReady,
+    InvalidState,
     Retry,
     Skip,
     Worker,
@@ -20,8 +20,9 @@ from asyncreactor import (
     transform,
 )
 from tests.gates.harness import crash, here_and_there
-from tests.running.harness import RUN_ID, at_every_depth, chain, cut_off, elsewhere, launch
+from tests.running.harness import at_every_depth, chain, cut_off, elsewhere
 from tests.support.ledger import Hold, at, times
+from tests.support.sagas import RUN_ID, launch
 
 
 class Plan(enum.Enum):
@@ -229,7 +230,7 @@ async def test_only_the_chosen_branchs_interrupt_waits(runtime):
     await launch(saga)
     run = runtime.get(RUN_ID)
     assert (await run.resume("route", 2)).waiting == ("switch.two.ask",)
-    with pytest.raises(NotReady):
+    with pytest.raises(InvalidState, match="took another branch"):
         await run.resume("switch.one.ask", "no")
     assert (await run.resume("switch.two.ask", "yes")).unwrap() == "yes"
 

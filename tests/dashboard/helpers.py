@@ -1,15 +1,11 @@
 import asyncio
 import html
 import re
-import socket
-from contextlib import asynccontextmanager
 
 import httpx
-import uvicorn
 
 from asyncreactor import reactor
 from tests.support.ledger import Hold, times
-from tests.support.servers import HOST
 from tests.support.waiting import eventually, reaches
 
 MARKUP = '"><img src=x onerror="document.title=1"><script>document.title=1</script>{{7*7}}'
@@ -21,20 +17,6 @@ def anyone(request, action):
 
 def client_of(app):
     return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
-
-
-@asynccontextmanager
-async def serving(app):
-    """Serves the app on a real socket, and gives its address."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    with socket.create_server((HOST, 0)) as listener:
-        task = asyncio.create_task(server.serve([listener]))
-        try:
-            await eventually(lambda: server.started)
-            yield f"http://{HOST}:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            await task
 
 
 def text_of(response):

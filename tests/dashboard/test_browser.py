@@ -11,9 +11,10 @@ from starlette.responses import HTMLResponse
 from starlette.routing import Mount
 
 from asyncreactor.dashboard import create_dashboard
-from tests.dashboard.helpers import MARKUP, abort_in_compensate, anyone, saga_of, serving
+from tests.dashboard.helpers import MARKUP, abort_in_compensate, anyone, saga_of
 from tests.support.ledger import Hold
 from tests.support.servers import HOST
+from tests.support.web import serving
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 

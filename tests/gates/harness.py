@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from asyncreactor import Busy, StoreUnavailable, Worker, step
 from asyncreactor.stores.ops import Leave
 from asyncreactor.stores.protocol import Damaged, Unreachable
-from tests.running.harness import DEPTHS, RUN_ID, chain, launch, reach
+from tests.running.harness import DEPTHS, chain, reach
 from tests.support.ledger import Hold, perform
+from tests.support.sagas import RUN_ID, launch
 from tests.support.waiting import eventually
 
 SHORT_LEASE = 1

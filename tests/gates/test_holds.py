@@ -19,8 +19,9 @@ from tests.gates.harness import (
     queued,
     report,
 )
-from tests.running.harness import RUN_ID, cancel, chain, launch, reach
+from tests.running.harness import chain, reach
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, cancel, launch
 from tests.support.waiting import eventually
 
 on_either = pytest.mark.parametrize("on", ["reactor", "step"])

@@ -21,8 +21,9 @@ from asyncreactor import (
     step,
 )
 from tests.gates.harness import admits, gated, held, queued
-from tests.running.harness import at_every_depth, chain, cut_off, elsewhere, launch, reach
+from tests.running.harness import at_every_depth, chain, cut_off, elsewhere, reach
 from tests.support.ledger import Hold, times
+from tests.support.sagas import launch
 
 AWKWARD = [
     *("a", "A", "a ", "a:b", "a:b:", "{a}", "a}", "{", "}:{0}", "{a.__class__}", "*", "a\nb"),

@@ -6,8 +6,9 @@ import pytest
 
 from asyncreactor import Busy, Lock, OrderedLock, Semaphore, Worker, reactor, sleep, step
 from tests.gates.harness import Crowd, admits, here_and_there, queued
-from tests.running.harness import RUN_ID, at_every_depth, chain, cut_off, elsewhere, launch
+from tests.running.harness import at_every_depth, chain, cut_off, elsewhere
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, launch
 
 every_holding_kind = pytest.mark.parametrize(
     "gate",

@@ -19,17 +19,9 @@ from asyncreactor import (
     step,
 )
 from tests.gates.harness import Crowd, admits, gated, held, here_and_there, line, parked, queued
-from tests.running.harness import (
-    DEPTHS,
-    RUN_ID,
-    at_every_depth,
-    cancel,
-    chain,
-    launch,
-    let_it_run,
-    reach,
-)
+from tests.running.harness import DEPTHS, at_every_depth, chain, let_it_run, reach
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, cancel, launch
 from tests.support.waiting import eventually, reaches
 
 both_kinds = pytest.mark.parametrize(

@@ -19,8 +19,9 @@ from asyncreactor import (
     step,
 )
 from tests.gates.harness import Crowd, admits, gated, held, here_and_there, line, queued
-from tests.running.harness import RUN_ID, cancel, chain, launch, let_it_run, reach
+from tests.running.harness import chain, let_it_run, reach
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, cancel, launch
 from tests.support.waiting import eventually, reaches
 
 LOCK = Lock("k", wait=0)

@@ -7,8 +7,9 @@ import pytest
 from asyncreactor import Busy, Lock, OrderedLock, Period, RateLimit, Semaphore, interrupt, reactor
 from asyncreactor.events import GateAcquired, GateReleased
 from tests.gates.harness import Crowd, admits, gated, held, line, queued
-from tests.running.harness import RUN_ID, chain, launch
+from tests.running.harness import chain
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, launch
 from tests.support.waiting import eventually
 
 ONCE = Period("p", every=3600)

@@ -8,8 +8,9 @@ import pytest
 from asyncreactor import Busy, DefinitionError, RateLimit, Retry, Worker, interrupt, reactor
 from tests.gates.harness import admits, crash, gated, here_and_there, line, parked, queued
 from tests.gates.windows import most_in_a_window, try_to_pass
-from tests.running.harness import RUN_ID, at_every_depth, cancel, chain, launch, reach
+from tests.running.harness import at_every_depth, chain, reach
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, cancel, launch
 
 
 def hourly(limit, **options):

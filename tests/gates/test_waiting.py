@@ -9,8 +9,9 @@ import structlog
 from asyncreactor import Busy, Lock, Semaphore, Worker, reactor
 from asyncreactor.execution import patience
 from tests.gates.harness import gated, held, parked, queued
-from tests.running.harness import RUN_ID, cancel, chain, launch
+from tests.running.harness import chain
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, cancel, launch
 from tests.support.waiting import eventually, reaches
 
 BRIEF = 0.1

@@ -16,8 +16,9 @@ from asyncreactor import (
 )
 from tests.gates.harness import gated, here_and_there
 from tests.interrupts.shapes import asking
-from tests.running.harness import RUN_ID, cancel, launch, reach
+from tests.running.harness import reach
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, cancel, launch
 from tests.support.waiting import eventually
 
 

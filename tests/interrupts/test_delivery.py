@@ -18,8 +18,9 @@ from asyncreactor import (
 )
 from tests.gates.harness import SHORT_LEASE, crash, doomed, held, here_and_there, parked, queued
 from tests.interrupts.shapes import asking
-from tests.running.harness import RUN_ID, at_every_depth, cancel, launch, let_it_run, reach
+from tests.running.harness import at_every_depth, let_it_run, reach
 from tests.support.ledger import Hold, at
+from tests.support.sagas import RUN_ID, cancel, launch
 from tests.support.waiting import reaches
 
 FIVE = [f"ask{n}" for n in range(5)]

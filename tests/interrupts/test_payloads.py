@@ -19,8 +19,9 @@ from asyncreactor import (
     reactor,
 )
 from tests.interrupts.shapes import Approval, asking, asking_each
-from tests.running.harness import RUN_ID, at_every_depth, launch, let_it_run, reach
+from tests.running.harness import at_every_depth, let_it_run, reach
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, launch
 
 
 class Webhook(pydantic.BaseModel):

@@ -2,8 +2,9 @@
 
 from asyncreactor import Results, Skip, current_step
 from tests.maps.shapes import around, pair, ran
-from tests.running.harness import at_every_depth, cut_off, elsewhere, launch
+from tests.running.harness import at_every_depth, cut_off, elsewhere
 from tests.support.ledger import Hold, at, perform, times
+from tests.support.sagas import launch
 
 
 def bulk(ledger, action=None):

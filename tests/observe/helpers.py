@@ -1,15 +1,11 @@
-import asyncio
-
-import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from asyncreactor import events, reactor
+from asyncreactor import events
 from asyncreactor.observe.otel import Tracing
+from tests.support.sagas import cancel, launch
 from tests.support.waiting import eventually
-
-RUN_ID = "run-1"
 
 
 class Heard(list):
@@ -62,22 +58,8 @@ class Spans:
         ]
 
 
-def chain(*nodes, name="saga", **options):
-    """A reactor that runs these one after another. A plain function is given `after=`."""
-
-    @reactor(name=name, **options)
-    def saga():
-        after = []
-        for node in nodes:
-            after = [node.options(after=after)() if hasattr(node, "options") else node(after=after)]
-
-    return saga
-
-
 async def abort_at(hold, saga, *arguments):
-    task = asyncio.create_task(saga.using(id=RUN_ID).run(*arguments))
+    task = launch(saga, *arguments)
     await hold.reached()
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
+    await cancel(task)
     hold.release()

@@ -23,8 +23,9 @@ from asyncreactor import (
     transform,
 )
 from asyncreactor import events as e
-from tests.observe.helpers import RUN_ID, Heard, abort_at, chain
+from tests.observe.helpers import Heard, abort_at
 from tests.support.ledger import Hold, at, times
+from tests.support.sagas import RUN_ID, chain
 
 
 async def test_a_success(listening, heard, ledger):

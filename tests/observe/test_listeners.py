@@ -8,8 +8,8 @@ import threading
 import pytest
 
 from asyncreactor import Runtime, events, reactor, step
-from tests.observe.helpers import chain
 from tests.support.footprint import footprint
+from tests.support.sagas import chain
 from tests.support.waiting import eventually, library_tasks
 
 BOOKKEEPING = {"hints", "sqlite_sequence"}

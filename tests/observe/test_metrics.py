@@ -5,8 +5,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from asyncreactor import Lock, Retry, Runtime, Skip, Worker, reactor
 from asyncreactor.observe.prometheus import Metrics
-from tests.observe.helpers import RUN_ID, abort_at, chain
+from tests.observe.helpers import abort_at
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, chain
 from tests.support.servers import RedisServer
 from tests.support.waiting import eventually
 

@@ -27,7 +27,8 @@ from asyncreactor import (
     step,
     transform,
 )
-from tests.observe.helpers import RUN_ID, Heard, Spans
+from tests.observe.helpers import Heard, Spans
+from tests.support.sagas import RUN_ID
 from tests.support.servers import HOST, RedisServer
 
 PIN = "hunter2-" + "4921"  # In two parts, because tracebacks quote source lines.

@@ -9,8 +9,9 @@ from opentelemetry.trace import StatusCode
 
 from asyncreactor import Halt, Retry, Runtime, Skip, Worker, interrupt, reactor, step
 from asyncreactor.observe.otel import Tracing
-from tests.observe.helpers import RUN_ID, Spans, abort_at, chain
+from tests.observe.helpers import Spans, abort_at
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, chain
 
 
 @pytest.fixture

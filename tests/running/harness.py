@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
 from asyncreactor import reactor, step
+from tests.support import sagas
+from tests.support.sagas import RUN_ID, cancel, launch
 
-RUN_ID = "run-1"
+chain = partial(sagas.chain, name="chain")
 
 
 @dataclass(frozen=True)
@@ -44,28 +47,6 @@ class Depth:
 
 DEPTHS = [Depth("top", ""), Depth("child", "kid."), Depth("element", "each[0].kid.")]
 at_every_depth = pytest.mark.parametrize("depth", DEPTHS, ids=lambda depth: depth.name)
-
-
-def chain(*nodes, **options):
-    """A reactor that runs these steps or reactors one after the other."""
-
-    def body():
-        previous = []
-        for node in nodes:
-            previous = [node.options(after=previous)()]
-        return previous[0]
-
-    return reactor(**{"name": "chain"} | options)(body)
-
-
-def launch(flow, *args, runtime=None, id=RUN_ID):
-    return asyncio.create_task(flow.using(id=id, runtime=runtime).run(*args))
-
-
-async def cancel(task):
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
 
 
 async def reach(hold, task, arrivals=1):

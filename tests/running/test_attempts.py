@@ -23,8 +23,9 @@ from asyncreactor import (
     reactor,
     step,
 )
-from tests.running.harness import RUN_ID, at_every_depth, chain, cut_off, elsewhere, launch
+from tests.running.harness import at_every_depth, chain, cut_off, elsewhere
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, launch
 
 
 class Unusual(BaseException):

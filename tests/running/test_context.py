@@ -7,8 +7,9 @@ from contextvars import ContextVar
 import pytest
 
 from asyncreactor import ReactorError, Retry, RunNotFound, current_step, reactor, step
-from tests.running.harness import RUN_ID, at_every_depth, chain, cut_off, elsewhere, launch
+from tests.running.harness import at_every_depth, chain, cut_off, elsewhere
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, launch
 from tests.support.waiting import eventually
 
 tenant = ContextVar("tenant", default="nobody")

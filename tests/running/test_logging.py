@@ -7,8 +7,9 @@ import pytest
 import structlog
 
 from asyncreactor import step
-from tests.running.harness import RUN_ID, at_every_depth, chain, cut_off, launch
+from tests.running.harness import at_every_depth, chain, cut_off
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, launch
 
 log = structlog.get_logger()
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import pytest
 
 from asyncreactor import Aborted, Halt, RunConflict, RunNotFound, Success, reactor, step
-from tests.running.harness import RUN_ID, cancel, chain, cut_off, launch, let_it_run, reach
+from tests.running.harness import chain, cut_off, let_it_run, reach
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, cancel, launch
 
 
 @dataclass
@@ -142,7 +143,8 @@ async def test_a_waiter_hears_of_the_owners_abort(runtime, ledger):
 OWNER = """
     import asyncio, sys
     from asyncreactor import Runtime
-    from tests.running.harness import chain, launch
+    from tests.support.sagas import launch
+    from tests.running.harness import chain
     from tests.support.processes import EffectLog
 
     url, namespace, path = sys.argv[1:]

@@ -17,8 +17,9 @@ from asyncreactor import (
     Success,
     step,
 )
-from tests.running.harness import RUN_ID, chain, launch, reach
+from tests.running.harness import chain, reach
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, launch
 
 
 @step

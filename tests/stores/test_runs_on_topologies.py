@@ -20,8 +20,9 @@ from asyncreactor import (
     reactor,
     step,
 )
-from tests.aborts.helpers import chain, launch
+from tests.aborts.helpers import chain
 from tests.support.ledger import Hold
+from tests.support.sagas import launch
 from tests.support.servers import HOST, Cluster, RedisServer, SentinelSet
 from tests.support.shared_redis import namespace_keys
 from tests.support.waiting import eventually

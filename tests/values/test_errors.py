@@ -6,8 +6,9 @@ from decimal import Decimal
 import pytest
 
 from asyncreactor import Fail, Failure, RecordedError, RunFailed, step
-from tests.running.harness import RUN_ID, at_every_depth, chain, cut_off, elsewhere
+from tests.running.harness import at_every_depth, chain, cut_off, elsewhere
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID
 
 
 class CardDeclined(Exception):

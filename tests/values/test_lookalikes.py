@@ -11,7 +11,8 @@ import pytest
 from typing_extensions import ReadOnly, TypedDict
 
 from asyncreactor import InvalidInput, reactor, step
-from tests.running.harness import RUN_ID, elsewhere
+from tests.running.harness import elsewhere
+from tests.support.sagas import RUN_ID
 
 
 @dataclass

@@ -8,8 +8,9 @@ from typing import Any
 import pytest
 
 from asyncreactor import Failure, Results, Success, reactor, step
-from tests.running.harness import RUN_ID, cut_off, elsewhere
+from tests.running.harness import cut_off, elsewhere
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID
 from tests.values import samples
 from tests.values.samples import Appealed, Approved, Declined, Receipt, fingerprint
 

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 
 from asyncreactor import Runtime, Worker, reactor, step
 from tests.support.processes import EffectLog
-from tests.workers.shapes import RUN_ID, chain
+from tests.support.sagas import RUN_ID, chain
 
 LEASE_TTL = 1.5
 PAYOUT_CONCURRENCY = 20

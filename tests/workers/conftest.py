@@ -1,5 +1,4 @@
 import pytest
-import structlog
 
 from tests.workers.fleet import Fleet
 from tests.workers.helpers import FleetLedger
@@ -24,12 +23,6 @@ async def fleet(open_runtime):
     fleet = Fleet(open_runtime)
     yield fleet
     await fleet.stop()
-
-
-@pytest.fixture
-def logs():
-    with structlog.testing.capture_logs([structlog.contextvars.merge_contextvars]) as captured:
-        yield captured
 
 
 @pytest.fixture

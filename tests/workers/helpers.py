@@ -1,15 +1,15 @@
 """Shapes and moves that the worker tests repeat."""
 
-import asyncio
 from collections import defaultdict
 from dataclasses import dataclass
 
 import pytest
 
 from asyncreactor import RunNotFound, current_step, reactor, step
+from tests.support import sagas
 from tests.support.ledger import Ledger
+from tests.support.sagas import RUN_ID, cancel, chain
 from tests.support.waiting import eventually
-from tests.workers.shapes import RUN_ID, chain
 
 HOUR = 3600
 
@@ -78,16 +78,13 @@ def start(client, saga, *arguments, id=RUN_ID, **options):
 
 
 def launch(client, saga, *arguments, id=RUN_ID):
-    """Call `run` in a task of its own."""
-    return asyncio.create_task(saga.using(id=id, runtime=client).run(*arguments))
+    return sagas.launch(saga, *arguments, id=id, runtime=client)
 
 
 async def abort_at(hold, client, saga, *arguments):
     task = launch(client, saga, *arguments)
     await hold.reached()
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
+    await cancel(task)
     return client.get(RUN_ID)
 
 
@@ -130,15 +127,6 @@ async def is_gone(run):
     except RunNotFound:
         return True
     return False
-
-
-async def still_waiting(task, seconds=0.1):
-    await asyncio.wait([task], timeout=seconds)
-    return not task.done()
-
-
-def warnings_about(logs, id=RUN_ID):
-    return [e for e in logs if e["log_level"] in {"warning", "error"} and e.get("run_id") == id]
 
 
 @step

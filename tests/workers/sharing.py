@@ -6,9 +6,7 @@ from asyncreactor import (
     current_step,
 )
 from tests.support.ledger import perform
-from tests.workers.helpers import (
-    chain,
-)
+from tests.support.sagas import chain
 
 ITEMS = list(range(12))
 SHARED = {"distribute": True, "batch_size": 3, "concurrency": 1}

@@ -17,8 +17,9 @@ from asyncreactor import (
     sleep,
 )
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, chain
 from tests.support.waiting import eventually
-from tests.workers.helpers import HOUR, RUN_ID, abort_at, chain, start, summary_of
+from tests.workers.helpers import HOUR, abort_at, start, summary_of
 
 
 async def test_it_runs_a_started_run_to_its_end_and_is_safe_to_repeat(client, ledger):

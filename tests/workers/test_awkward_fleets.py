@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from asyncreactor import DefinitionError, RetryAfter, Worker, current_step, reactor, sleep, step
-from tests.workers.helpers import note_on, outcome_of, parked, start, still_waiting, summary_of
+from tests.support.sagas import still_waiting
+from tests.workers.helpers import note_on, outcome_of, parked, start, summary_of
 
 
 async def test_a_timer_at_the_end_of_time_leaves_the_runs_listable(client, fleet):

@@ -9,18 +9,9 @@ import redis
 from asyncreactor import IncompatibleRun, Success, reactor
 from asyncreactor.journal import records
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, chain, warnings_about
 from tests.support.waiting import eventually
-from tests.workers.helpers import (
-    RUN_ID,
-    chain,
-    launch,
-    let_workers_look,
-    note_on,
-    outcome_of,
-    start,
-    summary_of,
-    warnings_about,
-)
+from tests.workers.helpers import launch, let_workers_look, note_on, outcome_of, start, summary_of
 
 
 @pytest.fixture

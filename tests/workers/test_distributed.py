@@ -18,14 +18,13 @@ from asyncreactor import (
     step,
 )
 from tests.support.ledger import Hold, at, perform
+from tests.support.sagas import RUN_ID, chain
 from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
     CHILD,
     HOUR,
-    RUN_ID,
     TOP,
     at_depths,
-    chain,
     launch,
     let_workers_look,
     outcome_of,

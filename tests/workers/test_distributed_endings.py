@@ -11,17 +11,8 @@ from asyncreactor import (
     reactor,
 )
 from tests.support.ledger import Hold, times
-from tests.workers.helpers import (
-    HOUR,
-    RUN_ID,
-    chain,
-    launch,
-    let_workers_look,
-    others,
-    outcome_of,
-    start,
-    still_waiting,
-)
+from tests.support.sagas import RUN_ID, chain, still_waiting
+from tests.workers.helpers import HOUR, launch, let_workers_look, others, outcome_of, start
 from tests.workers.sharing import ITEMS, SHARED, by_place, indexes, mapping
 
 

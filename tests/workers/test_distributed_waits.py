@@ -9,8 +9,9 @@ import pytest
 from asyncreactor import Lock, RetryAfter, reactor, sleep, step
 from asyncreactor.testing import Sandbox
 from tests.support.ledger import Hold
+from tests.support.sagas import still_waiting
 from tests.support.waiting import eventually
-from tests.workers.helpers import let_workers_look, outcome_of, start, still_waiting
+from tests.workers.helpers import let_workers_look, outcome_of, start
 from tests.workers.sharing import Meeting
 
 

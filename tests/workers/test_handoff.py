@@ -4,17 +4,8 @@ import pytest
 
 from asyncreactor import Failure, Halt, Pending, Retry, Skip, Success, reactor
 from tests.support.ledger import Hold
-from tests.workers.helpers import (
-    HOUR,
-    RUN_ID,
-    chain,
-    launch,
-    let_workers_look,
-    nested,
-    outcome_of,
-    still_waiting,
-    summary_of,
-)
+from tests.support.sagas import RUN_ID, chain, still_waiting
+from tests.workers.helpers import HOUR, launch, let_workers_look, nested, outcome_of, summary_of
 
 
 @nested

@@ -1,8 +1,9 @@
 """A repeated request that joins a run which belongs to the workers."""
 
 from asyncreactor import Worker
-from tests.running.harness import RUN_ID, cancel, chain, launch
+from tests.running.harness import chain
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, cancel, launch
 
 
 async def test_a_joiner_that_is_cancelled_hands_a_started_run_back(runtime, ledger):

@@ -8,17 +8,16 @@ import pytest
 from asyncreactor import Cancelled, InvalidState, Retry, Success, reactor, sleep
 from asyncreactor.stores.ops import Read
 from tests.support.ledger import Hold, times
+from tests.support.sagas import chain, still_waiting
 from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
     HOUR,
     abort_at,
-    chain,
     let_workers_look,
     nested,
     outcome_of,
     parked,
     start,
-    still_waiting,
     summary_of,
 )
 

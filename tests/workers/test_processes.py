@@ -9,9 +9,10 @@ from itertools import groupby
 import pytest
 
 from asyncreactor import Success
+from tests.support.sagas import RUN_ID
 from tests.support.waiting import eventually
 from tests.workers.app import LEASE_TTL, PAYOUT_CONCURRENCY, build
-from tests.workers.helpers import RUN_ID, outcome_of, start, summary_of
+from tests.workers.helpers import outcome_of, start, summary_of
 
 #: What a loaded machine may add to a lease and a sweep. It is well below the default lease.
 SLACK = 12

@@ -8,9 +8,9 @@ import pytest
 
 from asyncreactor import Aborted, Failure, Retry, Success, current_step, reactor, sleep
 from tests.support.ledger import Hold, perform, times
+from tests.support.sagas import chain
 from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
-    chain,
     let_workers_look,
     nested,
     outcome_of,

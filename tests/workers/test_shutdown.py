@@ -8,16 +8,14 @@ import pytest
 
 from asyncreactor import Aborted, Retry, Success, Worker, reactor, step
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, chain, still_waiting
 from tests.support.waiting import eventually
 from tests.workers.helpers import (
     HOUR,
-    RUN_ID,
-    chain,
     let_workers_look,
     outcome_of,
     shallow_and_deep,
     start,
-    still_waiting,
     summary_of,
 )
 

@@ -11,12 +11,11 @@ import pytest
 
 from asyncreactor import Failure, Halt, Outcome, Success, interrupt, reactor, step
 from tests.support.ledger import Hold, times
+from tests.support.sagas import RUN_ID, chain
 from tests.support.waiting import eventually, reaches
 from tests.workers.helpers import (
     HOUR,
-    RUN_ID,
     bystander,
-    chain,
     is_gone,
     launch,
     let_workers_look,

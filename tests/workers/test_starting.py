@@ -19,17 +19,15 @@ from asyncreactor import (
     reactor,
 )
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, chain, still_waiting
 from tests.support.waiting import eventually, library_tasks
 from tests.workers.helpers import (
     HOUR,
-    RUN_ID,
-    chain,
     launch,
     let_workers_look,
     others,
     outcome_of,
     start,
-    still_waiting,
     summary_of,
 )
 

@@ -7,10 +7,9 @@ import pytest
 
 from asyncreactor import IncompatibleRun, Success, reactor, step
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, chain
 from tests.workers.helpers import (
-    RUN_ID,
     TOP,
-    chain,
     launch,
     let_workers_look,
     nested,

@@ -21,11 +21,10 @@ from asyncreactor import (
 )
 from asyncreactor.execution import patience
 from tests.support.ledger import Hold, perform, times
+from tests.support.sagas import RUN_ID, chain, warnings_about
 from tests.support.waiting import eventually, library_tasks, reaches
 from tests.workers.helpers import (
     HOUR,
-    RUN_ID,
-    chain,
     launch,
     let_workers_look,
     nested,
@@ -34,7 +33,6 @@ from tests.workers.helpers import (
     shallow_and_deep,
     start,
     summary_of,
-    warnings_about,
 )
 
 WAITS = ["sleep", "retry", "retry_after"]

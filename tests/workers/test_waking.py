@@ -4,7 +4,8 @@ import asyncio
 
 from asyncreactor import Runtime, Success, Worker
 from asyncreactor.runtime import agenda
-from tests.workers.helpers import HOUR, chain, let_workers_look, outcome_of, start
+from tests.support.sagas import chain
+from tests.workers.helpers import HOUR, let_workers_look, outcome_of, start
 
 
 async def test_a_new_run_does_not_wait_for_a_sweep(client, fleet, ledger, monkeypatch):

@@ -4,9 +4,8 @@ import asyncio
 
 from asyncreactor import Success, reactor, step
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, chain
 from tests.workers.helpers import (
-    RUN_ID,
-    chain,
     launch,
     let_workers_look,
     others,
