@@ -14,19 +14,22 @@ from cyclopts import Group, Parameter
 from asyncreactor import Runtime
 from asyncreactor.cli._app import load_runtime
 from asyncreactor.cli._terminal import CommandError
+from asyncreactor.definition.checks import is_unicode
 from asyncreactor.stores.protocol import redact
 from asyncreactor.stores.sqlite.store import SqliteStore
 
 
-def _is_unicode(_: object, text: str) -> None:
-    if text.encode(errors="replace").decode() != text:
+def _require_unicode(_: object, text: str) -> None:
+    if not is_unicode(text):
         raise ValueError("It is not valid Unicode.")
 
 
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
 RunId = Annotated[
     str,
-    Parameter(name="ID", help="The run's id.", allow_leading_hyphen=True, validator=_is_unicode),
+    Parameter(
+        name="ID", help="The run's id.", allow_leading_hyphen=True, validator=_require_unicode
+    ),
 ]
 
 

@@ -63,7 +63,10 @@ async def run(
         chosen = definition.using(id=run_id, runtime=runtime)
         if start and not wait:
             status = await (await chosen.start(**inputs)).status()
-            say_json({"run_id": run_id, "status": status}) if as_json else say(run_id)
+            if as_json:
+                say_json({"run_id": run_id, "status": status})
+            else:
+                say(run_id)
             return Exit.OK
         try:
             async with _progress(runtime, run_id, quiet=quiet):

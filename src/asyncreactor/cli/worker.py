@@ -31,7 +31,7 @@ def worker(
     /,
     *,
     concurrency: _Count = 100,
-    queue: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = ("default",),
+    queue: Annotated[tuple[str, ...], Parameter(show_default=False)] = ("default",),
     grace: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 30,
     processes: _Count = 1,
 ) -> None:

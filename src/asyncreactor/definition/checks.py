@@ -1,6 +1,7 @@
 """Checks of options that many definitions share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ Duration: TypeAlias = float | timedelta
 FOREVER = 100 * 365 * 86_400.0
 
 _PATH_SYNTAX = ".[]~#@$/"
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def seconds(value: object, what: str, *, zero: bool = True) -> float:
@@ -41,6 +43,11 @@ def optional_count(value: object, what: str, least: int = 1) -> int | None:
 def one_of(value: object, allowed: tuple[object, ...], what: str) -> None:
     if value not in allowed:
         raise DefinitionError(f"{what} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+
+
+def is_unicode(text: str) -> bool:
+    """A lone surrogate cannot be encoded, so no store can take it."""
+    return _SURROGATE.search(text) is None
 
 
 def label(value: object, what: str) -> str:

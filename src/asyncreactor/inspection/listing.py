@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncIterator, Iterable
 from datetime import datetime, timedelta
 
+from asyncreactor.definition.checks import is_unicode
 from asyncreactor.errors import IncompatibleRun, InvalidInput
 from asyncreactor.inspection.namespace import ask_all
 from asyncreactor.inspection.reports import RunSummary
@@ -18,7 +19,6 @@ from asyncreactor.stores import ops
 _PAGE = 100
 _DIGITS = 13
 _CURSOR = re.compile(r"[0-9]{13}[^\ud800-\udfff]+")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _AFTER_EVERY_DIGIT = ":"
 
 
@@ -64,7 +64,7 @@ async def list_runs(
         raise InvalidInput(f"limit must not be negative, but it is {limit}")
     if cursor is not None and not _CURSOR.fullmatch(cursor):
         raise InvalidInput(f"{cursor!r} is not the `cursor` of a listed run")
-    if reactor is not None and _SURROGATE.search(reactor):
+    if reactor is not None and not is_unicode(reactor):
         raise InvalidInput(f"the reactor name {reactor!r} is not valid Unicode")
     before = min(cursor or _AFTER_EVERY_DIGIT, _position(until) if until else _AFTER_EVERY_DIGIT)
     first = _position(since) if since else ""

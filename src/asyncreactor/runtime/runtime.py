@@ -41,7 +41,6 @@ if TYPE_CHECKING:
     from asyncreactor.runtime.worker import Worker
 
 _DEFAULT_URL = "sqlite:///.asyncreactor/runs.db"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 _open: dict[asyncio.AbstractEventLoop, list["Runtime"]] = {}
 
@@ -215,7 +214,7 @@ class Runtime:
     def _run_id(self, given: str | None) -> str:
         if given is None:
             return os.urandom(16).hex()
-        if not isinstance(given, str) or not given or _SURROGATE.search(given):
+        if not (isinstance(given, str) and given and checks.is_unicode(given)):
             raise InvalidInput(f"a run id is text that is not empty, not {given!r:.100}")
         if len(given) > self._max_id_length:
             raise InvalidInput(
@@ -226,7 +225,7 @@ class Runtime:
 
     def get(self, id: str) -> Run[Any]:
         """A handle on the run with this id. Nothing is read until it is used."""
-        if not isinstance(id, str) or not id or _SURROGATE.search(id):
+        if not (isinstance(id, str) and id and checks.is_unicode(id)):
             self._run_id(id or "")
         return Run(self, id)
 

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
+from asyncreactor.definition.checks import is_unicode
 from asyncreactor.definition.constructs import wake_time
 from asyncreactor.definition.nodes import CorrelateNode, InterruptNode
 from asyncreactor.errors import InterruptExpired, InvalidInput, InvalidPayload, RunConflict
@@ -89,10 +90,7 @@ def correlation_name(value: object) -> str:
     value = value.value if isinstance(value, Enum) else value
     name = str(value)
     fits = isinstance(value, str | int | UUID) and not isinstance(value, bool)
-    if (
-        not (fits and 0 < len(name) <= _LONGEST_ID)
-        or name.encode(errors="replace").decode() != name
-    ):
+    if not (fits and 0 < len(name) <= _LONGEST_ID and is_unicode(name)):
         raise InvalidInput(
             f"a correlation id is an int, a UUID or text of 1 to {_LONGEST_ID} characters, "
             f"not {value!r:.80}"
