@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from datetime import timedelta
 
 from asyncreactor import Results, reactor, sleep, step
@@ -17,6 +18,22 @@ calls: Counter[str] = Counter()
 @reactor
 def distributed(items: list[int]) -> list[Result]:
     return apply.map(items, concurrency=IN_FLIGHT, distribute=True)
+
+
+@dataclass(frozen=True)
+class Payment:
+    id: int
+    amount: int
+
+
+@step
+async def apply_typed(item: int) -> Payment:
+    return Payment(**await work.apply(item))
+
+
+@reactor
+def typed(items: list[int]) -> list[Payment]:
+    return apply_typed.map(items, concurrency=IN_FLIGHT)
 
 
 async def revert_all(results: Results[Result]) -> None:

@@ -28,6 +28,8 @@ async def run(options: Options, section: Section) -> None:
         "commit. The SQLite rows are the like-for-like pair.",
         "Temporal's dev server is one process on SQLite, sharing these cores with its worker. "
         "It is not a production Temporal, and says little about one.",
+        "DBOS runs a map in batches of 100 and waits for each batch, while the others refill a "
+        "slot at once. The p99 of a slow peer rests on the few sagas that it finishes in time.",
         f"A workload that takes over {SLOW} s with its warm-up is measured once. C or D is stopped "
         f"after {options.time_limit} s (`--time-limit`), and D is not tried after such a C.",
     ]

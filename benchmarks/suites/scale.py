@@ -81,8 +81,20 @@ async def storage(options: Options, section: Section) -> None:
     section.add("Redis memory for an undone element", (after_d - after_c) / elements, "bytes")
 
 
+async def soak(options: Options, section: Section) -> None:
+    runs = options.scaled(20_000)
+    with servers.redis() as url:
+        async with child("soaker", url=url, runs=runs) as soaker, Redis.from_url(url) as redis:
+            (memory, tasks), (more_memory, more_tasks) = await soaker.receive(300)
+            keys = await redis.dbsize()
+    label = f"{runs:,} short-lived runs with a stalled listener"
+    section.add(f"{label}: memory gained in the second half", more_memory - memory, "MB")
+    section.add(f"{label}: tasks gained", more_tasks - tasks, "", ("at most", 0))
+    section.add(f"{label}: keys left, the namespace's own included", keys, "", ("at most", 1))
+
+
 async def run(options: Options, section: Section) -> None:
-    for measurement in (large_map, long_chain, storage, streamed_map):
+    for measurement in (large_map, long_chain, storage, streamed_map, soak):
         await measurement(options, section)
     section.notes.append(
         "Redis memory is MEMORY USAGE summed over every key, inputs and indexes included. "

@@ -22,7 +22,7 @@ from benchmarks.harness.network import relayed_redis
 from benchmarks.options import Options
 from benchmarks.results import Section
 from benchmarks.work import IN_FLIGHT, Result, check_map, expect, tally
-from benchmarks.workloads import throughput, time_rollback
+from benchmarks.workloads import throughput, time_map, time_rollback
 
 LEASE_TTL = 1.0
 
@@ -89,6 +89,21 @@ async def with_undo_all(options: Options, section: Section) -> None:
     section.add("D with an undo for each element", singly, "s")
 
 
+async def with_dataclasses(options: Options, section: Section) -> None:
+    async def typed(items: list[int]) -> list[Result]:
+        return [vars(payment) for payment in (await sagas.typed.run(items)).unwrap()]
+
+    classes, dicts = [], []
+    with servers.redis() as url:
+        async with ours.connect(url) as system:
+            for _ in range(options.rounds(3)):
+                classes.append(await time_map(typed, options.sizes.elements))
+                dicts.append(await time_map(system.fan_out, options.sizes.elements))
+    section.add(
+        "C with a dataclass for each result, over dicts", median(classes) / median(dicts), "x"
+    )
+
+
 async def recovering(options: Options, section: Section) -> None:
     elements = options.sizes.elements
     times: list[float] = []
@@ -146,6 +161,7 @@ async def run(options: Options, section: Section) -> None:
     for variant in (
         through_workers,
         with_undo_all,
+        with_dataclasses,
         recovering,
         with_slow_steps,
         with_network_delay,
