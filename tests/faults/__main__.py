@@ -31,7 +31,7 @@ def main():
     parser = argparse.ArgumentParser(prog="nox -s faults --", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--stores", nargs="+", choices=STORES, default=list(STORES))
-    parser.add_argument("--sagas", type=int, default=6000, help="for the model on SQLite")
+    parser.add_argument("--sagas", type=int, default=10_000, help="for the model on SQLite")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     for store in options.stores:
