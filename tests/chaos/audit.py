@@ -7,7 +7,7 @@ sagas get: a frozen process can wake inside a step that another has since compen
 import json
 from collections import Counter, defaultdict, namedtuple
 
-from tests.chaos.transfers import effects_of, order
+from tests.chaos.transfers import RECOVERED, effects_of, order
 
 #: Stands for the status of a run that failed because a worker waited too long for its lock.
 LOCKED_OUT = "locked out"
@@ -34,7 +34,7 @@ def audit(lines, statuses, was_frozen):
 
 
 def _problems(run_id, lines, status, was_frozen, counts):
-    stages, refuses = effects_of(run_id), order(run_id)[2]
+    stages, (chosen, _, refuses) = effects_of(run_id), order(run_id)
     keys, made, handed, in_place, taken_back = {}, {}, {}, set(), set()
     for line in lines:
         if line.verb == "told" and line.result in ("completed", "failed") and line.result != status:
@@ -70,5 +70,7 @@ def _problems(run_id, lines, status, was_frozen, counts):
         yield "it is stuck"
     elif status == ("completed" if refuses else "failed"):
         yield "it ended the wrong way"
+    elif status == "cancelled" and chosen in RECOVERED:
+        yield "it was undone, and nobody asked for that"
     if in_place != (set().union(*stages) if status == "completed" else set()):
         yield f"in place: {sorted(in_place)}"

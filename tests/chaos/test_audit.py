@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from tests.chaos.audit import LOCKED_OUT, Line, audit
-from tests.chaos.transfers import order, transfer
+from tests.chaos.transfers import locked, order, transfer
 
 RUN = next(f"r{n}" for n in itertools.count() if order(f"r{n}")[::2] == (transfer, False))
 
@@ -49,3 +49,9 @@ def test_sound_books_pass():
 )
 def test_unsound_books_are_named(lines, status, complaint):
     assert complaint in "\n".join(problems(lines, status))
+
+
+def test_a_run_that_is_to_be_recovered_may_not_end_cancelled():
+    run_id = next(f"r{n}" for n in itertools.count() if order(f"r{n}")[0] is locked)
+    [complaint] = audit([], {run_id: "cancelled"}, lambda _: False)[1]
+    assert "nobody asked" in complaint

@@ -108,6 +108,7 @@ def _payroll(name, **options):
 
 payroll, shared_payroll = _payroll("payroll"), _payroll("shared_payroll", distribute=True)
 REACTORS = [transfer, locked, handed_off, approved, payroll, shared_payroll]
+RECOVERED = (locked, handed_off)
 
 
 def order(run_id):
