@@ -32,8 +32,6 @@ INTERRUPTIONS = (asyncio.CancelledError, KeyboardInterrupt, SystemExit, MemoryEr
 
 #: How often a resting task looks whether the others have come to rest too.
 _FIRST_LOOK, _LONGEST_LOOK = 50, 1000
-
-
 _MOST_SECRETS = 100
 
 
@@ -90,6 +88,14 @@ class Domain:
 
 
 class Execution:
+    # Past 30 attributes, Python would give each instance a slower dictionary of its own.
+    __slots__ = (
+        *("_secrets", "active", "awake", "began", "boards", "bodies", "clock", "context", "cut"),
+        *("draws", "epoch", "errors", "gates", "host", "instruments", "journal", "lease"),
+        *("leaving", "link", "live", "mailbox", "observer", "over", "plan", "queue", "refusal"),
+        *("resting", "retries", "revoked", "role", "root", "run", "run_id", "settling", "shown"),
+        *("supervisor", "tasks", "waits"),
+    )
     plan: Plan
 
     def __init__(
