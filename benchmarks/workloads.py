@@ -37,7 +37,7 @@ class Sizes:
     """A and B stop starting sagas at their count or after `seconds`, whichever is first."""
 
     serial_sagas: int = 300
-    concurrent_sagas: int = 1_000
+    concurrent_sagas: int = 5_000
     seconds: float = 2.0
     elements: int = 10_000
 

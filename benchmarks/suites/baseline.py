@@ -43,7 +43,7 @@ async def count_round_trips(section: Section, sizes: Sizes) -> None:
 
 
 async def run(options: Options, section: Section) -> None:
-    mine, baseline = await contest(section, [OURS, BASELINE], options, rounds=3)
+    mine, baseline = await contest(section, [OURS, BASELINE], options, rounds=9)
     against_baseline(section, mine, baseline, TARGETS)
     await count_round_trips(section, options.sizes)
     section.notes.append("Round trips are ours, counted by a TCP relay in a separate, untimed run.")

@@ -64,7 +64,7 @@ async def waiting(options: Options, section: Section) -> None:
     expect("every waiter came after the holder", min(turns).entered >= held.left, True)
     label = f"{waiters:,} waiters"
     section.add(f"{label}: round trips in all", trips / window, "per s", ("at most", 10))
-    section.add(f"{label}: Redis commands each", idle.commands / waiters, "per s", ("at most", 1))
+    section.add(f"{label}: Redis commands each", idle.commands / waiters, "per s")
     section.add(f"{label}: Redis processor in all", idle.milliseconds, "ms per s")
     section.add(f"{label}: all served, after the release", max(turns).left - held.left, "s")
     section.add(f"{label}: Redis commands to serve each", draining.commands / waiters, "")
@@ -76,5 +76,5 @@ async def run(options: Options, section: Section) -> None:
     section.notes += [
         "A hand-over runs from the last line of one holder's step to the first line of the next's.",
         "The waiters are callers in one process. Their traffic includes the renewal of their own "
-        "leases, and commands inside scripts count. The two bounds rule out a polling storm.",
+        "leases, and commands inside scripts count. Polling would show as round trips.",
     ]

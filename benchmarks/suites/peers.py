@@ -12,7 +12,7 @@ FIELD = [roster.OURS, roster.OURS_SQLITE, roster.BASELINE, *DURABLE, roster.TEMP
 
 
 async def run(options: Options, section: Section) -> None:
-    timings = await contest(section, FIELD, options, rounds=3, once_over=SLOW)
+    timings = await contest(section, FIELD, options, rounds=5, once_over=SLOW)
     of = dict(zip(FIELD, timings, strict=True))
     ours = of[roster.OURS]
     against_best(section, ours, [of[p] for p in DURABLE], {"A": 3, "B": 10, "C": 20, "D": 20})

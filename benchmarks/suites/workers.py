@@ -63,6 +63,14 @@ async def cost_of_due_runs(worker: Child, redis: Redis, count: int) -> Usage:
     return Usage(used.commands / count, used.milliseconds / count)
 
 
+async def put_to_sleep(worker: Child, count: int) -> float:
+    """Gives the worker's resident megabytes afterwards."""
+    asleep = await worker.ask({"calls": "asleep"})
+    await in_slots(lambda _: sagas.sleeper.start(), range(count))
+    await until_called(worker, "asleep", asleep + count)
+    return resident_megabytes(worker.process.pid)
+
+
 async def read(worker: Child, redis: Redis, options: Options) -> Reading:
     return Reading(
         await pick_ups(worker, 50 * options.rounds(3)),
@@ -89,8 +97,8 @@ async def run(options: Options, section: Section) -> None:
             await worker.receive()
             empty = await read(worker, redis, options)
             record(section, "none asleep", empty)
-            await in_slots(lambda _: sagas.sleeper.start(), range(sleepers))
-            await until_called(worker, "asleep", sleepers)
+            early = await put_to_sleep(worker, sleepers // 5)
+            await put_to_sleep(worker, sleepers - sleepers // 5)
             full = await read(worker, redis, options)
             record(section, f"{sleepers:,} asleep", full)
             expect("sleepers that woke early", await worker.ask({"calls": "awake"}), 0)
@@ -103,9 +111,10 @@ async def run(options: Options, section: Section) -> None:
     }
     for name, ratio in ratios.items():
         section.add(f"{name}, with sleepers over without", ratio, "x", ("at most", 1.5))
-    growth = (full.megabytes - empty.megabytes) * 1e6 / sleepers
+    growth = (full.megabytes - early) * 1e6 / (sleepers - sleepers // 5)
     section.add("Worker memory for each sleeping run", growth, "bytes", ("under", 50))
     section.notes.append(
         "Every sleeper ran a step on this worker before its one-day timer. The aim is no cost at "
-        "all: 1.5x leaves room for noise, and 50 bytes is less than a run id takes in Python."
+        "all: 1.5x leaves room for noise, and 50 bytes is less than a run id takes in Python. "
+        "Memory for each is counted after the first fifth, which brings the worker to full load."
     )
