@@ -151,6 +151,11 @@ class Record(Object):
         return [name for name, p in self._parameters.items() if p.default is p.empty]
 
     @cached_property
+    def _repeatable(self) -> bool:
+        """An `InitVar` is gone once it has been used, so `__init__` cannot run a second time."""
+        return all(name in self.fields for name in self._required)
+
+    @cached_property
     def _outside_names(self) -> dict[str, str]:
         names = {parameter.name: name for name, parameter in self._parameters.items()}
         if issubclass(self.cls, msgspec.Struct):
@@ -161,12 +166,10 @@ class Record(Object):
         if issubclass(self.cls, tuple):
             return self._build(fields)
         is_struct = issubclass(self.cls, msgspec.Struct)
-        # An `InitVar` is gone once it has been used, so `__init__` cannot run a second time.
-        repeatable = all(name in self.fields for name in self._required)
         # `__post_init__` may change a collection in place, so it gets a copy.
         lent = {n: v.copy() if type(v) in (list, dict, set) else v for n, v in fields.items()}
         try:
-            value = self._build(lent) if repeatable else object.__new__(self.cls)
+            value = self._build(lent) if self._repeatable else object.__new__(self.cls)
         except Mismatch:
             # A check that depends on the time must not keep an undo from its result.
             whole = stored and all(name in fields for name in self._required)
