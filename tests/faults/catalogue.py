@@ -85,6 +85,11 @@ TRIALS = {
     "expiring_interrupt": Trial(saga(a, Interrupt("ask", expires=True), b)),
     "interrupts_in_a_map": Trial(saga(each(chain("item", a, Interrupt("ask"), b), size=2))),
     "step_gates": Trial(saga(each(Step("a", gate="lock")), Step("b", gate="semaphore"), boom)),
+    "retried_under_a_lock": Trial(saga(Step("a", does="timeout", attempts=3, gate="lock"))),
+    "hook_retried_under_a_lock": Trial(saga(Step("a", cleanup="flaky", gate="lock"), boom)),
+    "distributed_map_under_a_semaphore": Trial(
+        saga(each(Step("a", gate="semaphore"), size=4, distribute=True), boom)
+    ),
     "rate_limit": Trial(saga(each(Step("a", gate="rate")), b, gate="semaphore")),
     "period": Trial(saga(Step("a", gate="period"), b)),
     "ordered_lock": Trial(saga(a, boom, gate="ordered"), queued=True, runs=2),

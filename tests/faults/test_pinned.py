@@ -1,5 +1,7 @@
 """Small trials that the seeded share of the others does not reach."""
 
+import dataclasses
+
 from tests.faults.catalogue import TRIALS, spawn
 from tests.faults.shapes import Flow, Step
 from tests.faults.sweep import cases, sweep
@@ -10,6 +12,14 @@ def test_a_step_that_a_hint_wakes_can_read_a_stored_failure():
     child = spawn(Flow("child", nodes=(Step("boom", does="raise"),)), read=True)
     nodes = (child, Step("slow", does="timeout"), Step("reader", ("child",)))
     assert "reader" in {call.path for call in play(Trial(Flow("saga", nodes=nodes))).ledger.calls}
+
+
+def test_a_late_release_leaves_the_next_attempts_lock_alone():
+    late = [
+        t for t in cases(TRIALS["retried_under_a_lock"], SQLITE) if "late_request" in t.faults[0]
+    ]
+    paced = [dataclasses.replace(trial, pace=pace) for trial in late for pace in range(4)]
+    assert sweep(paced, SQLITE).total() >= len(late) > 0
 
 
 def test_a_replaced_owner_leaves_no_place_in_an_ordered_line():

@@ -138,10 +138,11 @@ class RandomOps:
 
     def _gate(self, run):
         gate, holder = self._one(["lock", "pair", "rate"]), self._one("vwxyz")
-        epoch = self._one([1, 1, 1, 2])
+        epoch, stamp = self._one([1, 1, 1, 2]), self._one([0, 2**51, 2**51, 2**51 + 1])
         if self._chance(0.35):
             mark = self._maybe(self._one([0, self.now + self._span()]), 0.15)
-            return ops.Leave(gate, holder, self._one([epoch, OPERATOR]), mark, self._chance(0.2))
+            epoch = self._one([epoch, OPERATOR])
+            return ops.Leave(gate, holder, epoch, mark, self._chance(0.2), stamp)
         return ops.Acquire(
             *(gate, holder, run, epoch, self._one(["join", "join", "keep", "renew"]), "label"),
             limit=1 + (gate == "pair"),
@@ -150,6 +151,7 @@ class RandomOps:
             grace=self._maybe(self._one([0, self._span()]), 0.2),
             windows=[(20, 2), (100, 3)] if gate == "rate" else None,
             charge=self._one("0123456789") if gate == "rate" else None,
+            stamp=stamp,
         )
 
     def _partition(self, _):

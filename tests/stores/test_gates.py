@@ -78,6 +78,22 @@ async def test_an_entry_obeys_only_its_latest_epoch(store):
     assert await store.line() == (["b"], [])
 
 
+async def test_late_requests_for_an_earlier_place_leave_the_next_one_alone(store):
+    first = 1_800_000_000_000_000
+    leave = Leave("g", "a", 1, stamp=first + 1)
+    await store.batch(acquire("a", stamp=first), leave, acquire("a", stamp=first + 2), acquire("b"))
+    await store.batch(leave, acquire("a", mode="keep", stamp=first, ttl=1))
+    await store.passes(1)
+    assert await states(store, acquire("b")) == ["waiting"]
+    await store(Leave("g", "a", 1, stamp=first + 3))
+    assert await store.line() == (["b"], [])
+
+
+async def test_a_later_epoch_outranks_any_stamp(store):
+    await store.batch(acquire("a", stamp=9), acquire("b"), Leave("g", "a", 2, stamp=1))
+    assert await store.line() == (["b"], [])
+
+
 async def test_a_late_heartbeat_cannot_make_a_parked_hold_expire(store):
     await store(acquire("a"))
     await store(acquire("a", mode="keep", **PARKED))

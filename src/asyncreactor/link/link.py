@@ -44,6 +44,7 @@ class Link:
         self._beater = Committer(store, "heartbeat", self.clock)
         self.heartbeat = Heartbeat(self._beater, ttl)
         self._serial = itertools.count()
+        self._stamp = 0
         self.loop = asyncio.get_running_loop()
         self.thread = threading.get_ident()
 
@@ -79,6 +80,11 @@ class Link:
     def token(self) -> str:
         """Never issued twice, by any process."""
         return f"{self.address}.{next(self._serial):x}"
+
+    def stamp(self) -> int:
+        """Grows with each call. It follows the store's clock, so it orders processes too."""
+        self._stamp = max(self._stamp + 1, self.clock.now() * 1000)
+        return self._stamp
 
     def send(self, op: ops.Op[T]) -> "asyncio.Future[T]":
         """Queue a write at once. It is retried, and then raises `StoreUnavailable`."""

@@ -248,9 +248,10 @@ class Admission(msgspec.Struct):
 class Acquire(Op[Admission]):
     """Stand in a gate's line. The first `limit` entries hold it.
 
-    Only `join` makes an entry. An entry obeys its latest `epoch`, and ignores `renew` once it has
-    no `address`. It lapses after `ttl`, or never for `NEVER`; with `grace`, not before that long
-    after it is granted. With `windows` (length, limit), passing spends `charge` and holds nothing.
+    Only `join` makes an entry. An entry ignores what is older than its latest (`epoch`, `stamp`),
+    and `renew` once it has no `address`. It lapses after `ttl`, or never for `NEVER`; with `grace`,
+    not before that long after it is granted. With `windows` (length, limit), passing spends
+    `charge` and holds nothing.
     """
 
     reply = Admission
@@ -265,6 +266,8 @@ class Acquire(Op[Admission]):
     grace: int | None = None
     windows: list[tuple[int, int]] | None = None
     charge: str | None = None
+    #: A node can leave and come back under one lease, and a request can arrive after its repeat.
+    stamp: int = 0
 
 
 class Leave(Op[list[str]]):
@@ -275,6 +278,7 @@ class Leave(Op[list[str]]):
     epoch: int
     mark: int | None = None
     poison: bool = False
+    stamp: int = 0
 
 
 class Entry(msgspec.Struct):

@@ -63,11 +63,15 @@ class Keeper:
             x.note(r.Unpinning(x.clock.now(), *ticket.key, mark, poison))
             self._unpin(ticket.key)
         elif ticket.asked:
-            self._leave(ticket.key, x.link.send(ops.Leave(*ticket.key, x.epoch, mark, poison)))
+            self._leave(ticket.key, x.link.send(self._farewell(ticket.key, mark, poison)))
         if (lender := ticket.lender) is not None:
             lender.loans -= 1
             if lender.owed:
                 self.drop(lender)
+
+    def _farewell(self, key: Key, mark: int | None = None, poison: bool = False) -> ops.Leave:
+        """It ends every place taken so far under this key, and no later one."""
+        return ops.Leave(*key, self._x.epoch, mark, poison, self._x.link.stamp())
 
     def _leave(self, key: Key, leaving: "asyncio.Future[list[str]] | None") -> None:
         x = self._x
@@ -79,7 +83,7 @@ class Keeper:
                     return
                 record = x.run.unpinning[key]
                 await x.lease.flush()
-                op = ops.Leave(*key, x.epoch, record.mark, record.poison)
+                op = self._farewell(key, record.mark, record.poison)
                 x.host.nudge(await x.link.send(op))
                 x.note(r.Unpinned(x.clock.now(), *key))
             finally:
@@ -158,7 +162,7 @@ class Keeper:
         for ticket in list(self.tickets.values()):
             self.forget(ticket)
             if ticket.asked and not ticket.pinned and self._x.lease.lost is not None:
-                self._x.link.send(ops.Leave(*ticket.key, self._x.epoch))
+                self._x.link.send(self._farewell(ticket.key))
             elif ticket.kind == ORDERED and isinstance(self._x.lease.lost, LeaseLost):
                 self._x.host.chore(self._leave_if_unpinned(ticket.key))
 
@@ -169,7 +173,7 @@ class Keeper:
             found = await x.link.ask(ops.Read(x.run_id, [(MAIN, 0), (INPUTS, 0)]))
             run = None if found is None else read_journal(found.info.format, *found.logs).run
             if run is None or not (key in run.pins or key in run.unpinning):
-                x.host.nudge(await x.link.send(ops.Leave(*key, x.epoch)))
+                x.host.nudge(await x.link.send(self._farewell(key)))
 
     async def confirm_holds(self, doomed: Callable[[str], bool]) -> None:
         """A hold that an earlier owner left may have been lost since, and must not be lent."""

@@ -41,15 +41,18 @@ class Ticket:
         self.retry_at = 0
         self.windows: list[tuple[int, int]] | None = None
         self.charge: str | None = None
+        self._stamp = 0
 
     def _op(self, mode: Literal["join", "keep", "renew"], ttl: int, here: bool) -> ops.Acquire:
         x, pin = self._x, self.pin
+        self._stamp = self._stamp or x.link.stamp()
         return ops.Acquire(
             *(pin.gate, pin.holder, x.run_id, x.epoch, mode, pin.label, pin.limit, ttl),
             address=x.link.address if here else None,
             grace=pin.linger or None,
             windows=self.windows,
             charge=self.charge,
+            stamp=self._stamp,
         )
 
     @property
@@ -65,7 +68,7 @@ class Ticket:
     async def ask(self) -> ops.Admission:
         x = self._x
         if (leaving := x.gates.leaving.get(self.key)) is not None:
-            await asyncio.wait([leaving])  # Or it could land later, and take this place with it.
+            await asyncio.wait([leaving])  # Or this would inherit the place that is being left.
         if self.kind == ORDERED and not self.pinned:
             self.journal("intended")
             await x.lease.flush()

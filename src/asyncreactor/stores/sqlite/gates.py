@@ -35,6 +35,10 @@ class _Entry(msgspec.Struct, omit_defaults=True):
     granted: bool = False
     address: str | None = None
     grace: int | None = None
+    stamp: int = 0
+
+    def obeys(self, op: ops.Acquire | ops.Leave) -> bool:
+        return (self.epoch, self.stamp) <= (op.epoch, op.stamp)
 
 
 class Gate:
@@ -132,7 +136,7 @@ def acquire(tx: Transaction, op: ops.Acquire) -> ops.Admission:
     if entry is None and op.mode == "join":
         state.ticket, state.label = state.ticket + 1, op.label
         entry = _Entry(op.holder, op.run, state.ticket, op.epoch, rate=op.windows is not None)
-    if entry and entry.epoch <= op.epoch and (op.mode != "renew" or entry.address):
+    if entry and entry.obeys(op) and (op.mode != "renew" or entry.address):
         _stand_in_line(gate, op, entry, answer)
     else:
         gate.advance()
@@ -145,7 +149,8 @@ def acquire(tx: Transaction, op: ops.Acquire) -> ops.Admission:
 
 def _stand_in_line(gate: Gate, op: ops.Acquire, entry: _Entry, answer: ops.Admission) -> None:
     now = gate.tx.now
-    entry.epoch, entry.address, entry.limit, entry.grace = op.epoch, op.address, op.limit, op.grace
+    entry.epoch, entry.stamp = op.epoch, op.stamp
+    entry.address, entry.limit, entry.grace = op.address, op.limit, op.grace
     entry.expires = _lapses_at(now, op.ttl)
     if entry.granted and op.grace:
         entry.expires = max(entry.expires, now + op.grace)
@@ -204,7 +209,7 @@ def leave(tx: Transaction, op: ops.Leave) -> list[str]:
     if op.mark == 0:  # An operator's reset.
         gate.state.mark = gate.state.busy = gate.state.poison = 0
         gate.forget_charges(_FAR)
-    if entry and entry.epoch <= op.epoch:
+    if entry and entry.obeys(op):
         if op.poison and entry.granted:
             gate.state.poison = gate.state.ticket
         gate.drop(op.holder)

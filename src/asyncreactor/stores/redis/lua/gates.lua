@@ -16,6 +16,11 @@ local function entry_of(gate, holder)
   return data and cmsgpack.unpack(data)
 end
 
+local function obeys(entry, op)
+  if entry.epoch ~= op.epoch then return entry.epoch < op.epoch end
+  return (entry.stamp or 0) <= (op.stamp or 0)
+end
+
 local function put_entry(gate, holder, entry)
   call('HSET', gate.key, '@' .. holder, cmsgpack.pack(entry))
   if entry.granted then call('ZADD', gate.holders, entry.expires, holder) end
@@ -137,7 +142,8 @@ local function describe_wait(gate, op, answer)
 end
 
 local function stand_in_line(gate, op, entry, answer)
-  entry.epoch, entry.address, entry.limit, entry.grace = op.epoch, op.address, op.limit, op.grace
+  entry.epoch, entry.stamp = op.epoch, op.stamp
+  entry.address, entry.limit, entry.grace = op.address, op.limit, op.grace
   entry.expires = lapses_at(now, op.ttl)
   if entry.granted and op.grace then entry.expires = math.max(entry.expires, now + op.grace) end
   gate.state.untold[op.holder] = nil
@@ -163,7 +169,7 @@ function ops.acquire(p, op)
     entry = {ticket = state.ticket, run = op.run, epoch = op.epoch, rate = op.windows and true}
     call('ZADD', gate.line, state.ticket, op.holder)
   end
-  if entry and entry.epoch <= op.epoch and (op.mode ~= 'renew' or entry.address) then
+  if entry and obeys(entry, op) and (op.mode ~= 'renew' or entry.address) then
     stand_in_line(gate, op, entry, answer)
   else
     advance(gate)
@@ -184,7 +190,7 @@ function ops.leave(p, op)
     gate.state.mark, gate.state.busy, gate.state.poison = nil, nil, nil
     call('UNLINK', gate.rate)
   end
-  if entry and entry.epoch <= op.epoch then
+  if entry and obeys(entry, op) then
     if op.poison and entry.granted then gate.state.poison = gate.state.ticket end
     drop_entry(gate, op.holder)
   end
