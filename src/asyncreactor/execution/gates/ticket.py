@@ -43,16 +43,17 @@ class Ticket:
         self.charge: str | None = None
         self._stamp = 0
 
-    def _op(self, mode: Literal["join", "keep", "renew"], ttl: int, here: bool) -> ops.Acquire:
+    def _op(
+        self, mode: Literal["join", "keep", "renew"], ttl: int, stamp: int, here: bool
+    ) -> ops.Acquire:
         x, pin = self._x, self.pin
-        self._stamp = self._stamp or x.link.stamp()
         return ops.Acquire(
             *(pin.gate, pin.holder, x.run_id, x.epoch, mode, pin.label, pin.limit, ttl),
             address=x.link.address if here else None,
             grace=pin.linger or None,
             windows=self.windows,
             charge=self.charge,
-            stamp=self._stamp,
+            stamp=stamp,
         )
 
     @property
@@ -75,8 +76,9 @@ class Ticket:
         # A place in an ordered line that is gone was passed over, and is never taken again.
         mode: Any = "keep" if self.kind == ORDERED and self.pin.stage != "intended" else "join"
         sent = monotonic()
-        self.asked = True
-        answer = await x.link.send(self._op(mode, x.link.ttl + self.pin.linger, here=True))
+        self.asked, self._stamp = True, self._stamp or x.link.stamp()
+        op = self._op(mode, x.link.ttl + self.pin.linger, self._stamp, here=True)
+        answer = await x.link.send(op)
         x.host.nudge(answer.wake)
         self.granted, self.retry_at = answer.state == "granted", answer.retry_at
         if self.kind != RATE and answer.state != "gone" and not self.dropped:
@@ -89,12 +91,14 @@ class Ticket:
     async def put_by(self, ttl: int) -> bool:
         """Keep it with no heartbeat. Gives whether its node would now see something new."""
         self._x.link.heartbeat.kept.pop(self, None)
-        answer = await self._x.link.send(self._op("keep", ttl, here=False))
+        # It has a stamp of its own, so a late `ask` cannot undo it, nor it a later `ask`.
+        op, self._stamp = self._op("keep", ttl, self._x.link.stamp(), here=False), 0
+        answer = await self._x.link.send(op)
         self._x.host.nudge([run_id for run_id in answer.wake if run_id != self._x.run_id])
         return answer.state != ("granted" if self.granted else "waiting")
 
     def renewal(self) -> ops.Acquire:
-        return self._op("renew", self._x.link.ttl + self.pin.linger, here=True)
+        return self._op("renew", self._x.link.ttl + self.pin.linger, self._stamp, here=True)
 
     def renewed(self, answer: ops.Admission) -> None:
         x = self._x
