@@ -89,6 +89,16 @@ async def test_late_requests_for_an_earlier_place_leave_the_next_one_alone(store
     assert await store.line() == (["b"], [])
 
 
+async def test_an_exact_leave_ends_only_the_place_that_it_names(store):
+    stamp = 1_800_000_000_000_000
+    await store.batch(acquire("a", stamp=stamp), acquire("b"))
+    for epoch, other in [(1, stamp + 1), (1, stamp - 1), (2, stamp), (0, stamp)]:
+        await store(Leave("g", "a", epoch, stamp=other, exact=True))
+        assert await store.line() == (["a"], ["b"])
+    await store(Leave("g", "a", 1, stamp=stamp, exact=True))
+    assert await store.line() == (["b"], [])
+
+
 async def test_a_later_epoch_outranks_any_stamp(store):
     await store.batch(acquire("a", stamp=9), acquire("b"), Leave("g", "a", 2, stamp=1))
     assert await store.line() == (["b"], [])

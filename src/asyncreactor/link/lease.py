@@ -110,6 +110,13 @@ class Lease(Job):
         elif self.lost is None:
             callback()
 
+    async def confirm(self) -> None:
+        """After a stall, wait until the store has said that the lease is still held."""
+        while self.held and monotonic() > self.trusted:
+            self._overdue.append(renewed := self._future())
+            self._link.heartbeat.beat()
+            await renewed
+
     async def release(self, release: ops.Release) -> bool:
         """Let go. `False` means that there is unread mail, and that the lease is still held."""
         self._release = release

@@ -271,7 +271,10 @@ class Acquire(Op[Admission]):
 
 
 class Leave(Op[list[str]]):
-    """Leave a gate, marking it until `mark` and poisoning those in line. Gives `Admission.wake`."""
+    """Leave a gate, marking it until `mark` and poisoning those in line. Gives `Admission.wake`.
+
+    With `exact`, an entry stays unless its latest (`epoch`, `stamp`) is this very one.
+    """
 
     reply = list[str]
     holder: str
@@ -279,6 +282,7 @@ class Leave(Op[list[str]]):
     mark: int | None = None
     poison: bool = False
     stamp: int = 0
+    exact: bool = False
 
 
 class Entry(msgspec.Struct):

@@ -63,7 +63,7 @@ class Keeper:
             x.note(r.Unpinning(x.clock.now(), *ticket.key, mark, poison))
             self._unpin(ticket.key)
         elif ticket.asked:
-            self._leave(ticket.key, x.link.send(self._farewell(ticket.key, mark, poison)))
+            self._leave(ticket.key, x.link.send(ticket.farewell(mark, poison)))
         if (lender := ticket.lender) is not None:
             lender.loans -= 1
             if lender.owed:
@@ -82,8 +82,9 @@ class Keeper:
                     x.host.nudge(await leaving)
                     return
                 record = x.run.unpinning[key]
-                await x.lease.flush()
+                # Stamped before a fenced write, so it is older than any successor's request.
                 op = self._farewell(key, record.mark, record.poison)
+                await x.lease.flush()
                 x.host.nudge(await x.link.send(op))
                 x.note(r.Unpinned(x.clock.now(), *key))
             finally:
@@ -162,7 +163,7 @@ class Keeper:
         for ticket in list(self.tickets.values()):
             self.forget(ticket)
             if ticket.asked and not ticket.pinned and self._x.lease.lost is not None:
-                self._x.link.send(self._farewell(ticket.key))
+                self._x.link.send(ticket.farewell())
             elif ticket.kind == ORDERED and isinstance(self._x.lease.lost, LeaseLost):
                 self._x.host.chore(self._leave_if_unpinned(ticket.key))
 

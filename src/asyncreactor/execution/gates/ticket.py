@@ -75,6 +75,7 @@ class Ticket:
             await x.lease.flush()
         # A place in an ordered line that is gone was passed over, and is never taken again.
         mode: Any = "keep" if self.kind == ORDERED and self.pin.stage != "intended" else "join"
+        await x.lease.confirm()  # Or this could take over the place of a successor.
         sent = monotonic()
         self.asked, self._stamp = True, self._stamp or x.link.stamp()
         op = self._op(mode, x.link.ttl + self.pin.linger, self._stamp, here=True)
@@ -96,6 +97,10 @@ class Ticket:
         answer = await self._x.link.send(op)
         self._x.host.nudge([run_id for run_id in answer.wake if run_id != self._x.run_id])
         return answer.state != ("granted" if self.granted else "waiting")
+
+    def farewell(self, mark: int | None = None, poison: bool = False) -> ops.Leave:
+        """Ends a place that has no pin, unless another process has taken it since."""
+        return ops.Leave(*self.key, self._x.epoch, mark, poison, self._stamp, exact=True)
 
     def renewal(self) -> ops.Acquire:
         return self._op("renew", self._x.link.ttl + self.pin.linger, self._stamp, here=True)

@@ -38,7 +38,8 @@ class _Entry(msgspec.Struct, omit_defaults=True):
     stamp: int = 0
 
     def obeys(self, op: ops.Acquire | ops.Leave) -> bool:
-        return (self.epoch, self.stamp) <= (op.epoch, op.stamp)
+        latest, asked = (self.epoch, self.stamp), (op.epoch, op.stamp)
+        return latest == asked if isinstance(op, ops.Leave) and op.exact else latest <= asked
 
 
 class Gate:

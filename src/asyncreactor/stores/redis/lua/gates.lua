@@ -17,6 +17,7 @@ local function entry_of(gate, holder)
 end
 
 local function obeys(entry, op)
+  if op.exact then return entry.epoch == op.epoch and (entry.stamp or 0) == (op.stamp or 0) end
   if entry.epoch ~= op.epoch then return entry.epoch < op.epoch end
   return (entry.stamp or 0) <= (op.stamp or 0)
 end
