@@ -273,3 +273,31 @@ def test_a_pivot_in_a_map_element_is_a_mistake(ledger, place):
     }[place]
     with pytest.raises(DefinitionError, match="pivot"):
         reactor(name="saga")(lambda: element.map([1]))
+
+
+@pytest.mark.parametrize("nested", [False, True], ids=["step", "inner-map"])
+async def test_the_element_that_is_one_failure_too_many_is_left_whole(runtime, ledger, nested):
+    """`recover()` runs it on, so no part of it may have been rolled back."""
+    first, second = ledger.steps("e1 e2", e2=times(1, OSError()))
+
+    @reactor
+    def cell(item: int):
+        return second(first(item))
+
+    @reactor
+    def row(item: int):
+        return cell.map([item]) if nested else cell(item)
+
+    @reactor
+    def rows():
+        return row.map([7], atomic=False, max_failures=0)
+
+    @reactor
+    def saga():
+        return rows.options(after=[ledger.step("p").options(pivot=True)()])()
+
+    assert isinstance(await launch(saga), Aborted)
+    assert hooks(ledger) == []
+    [element] = (await runtime.get(RUN_ID).recover()).unwrap()
+    assert element.unwrap() == ([7] if nested else 7)
+    assert [label.partition("[")[0] for label in ledger.in_place] == ["p", "e1", "e2"]

@@ -17,7 +17,10 @@ def check(saga, world, endings, root_ids):
     _gates(saga, calls, root_ids)
     for root_id in root_ids:
         undone = root_id in world.undo_asked or (saga.on_abort == "undo" and world.struck)
-        _Run(saga, calls, endings[root_id]).judge(may_be_undone=undone)
+        recounted = (
+            _has_pivot(saga) and world.struck and endings[root_id].outcome.status == "completed"
+        )
+        _Run(saga, calls, endings[root_id], recounted).judge(may_be_undone=undone)
         _spawns(saga, calls, endings, root_id)
     for told in world.told:
         final = endings[told.run_id].outcome.status
@@ -39,6 +42,10 @@ def _spawns(saga, calls, endings, root_id):
         assert set(spawned) == meaning(saga).spawned
     elif root.status in ("failed", "cancelled"):
         assert began <= set(root.left_running), "a spawned run began, and was not reported"
+
+
+def _has_pivot(shape):
+    return any(isinstance(node, Step) and node.pivot for node in shape.walk())
 
 
 def _keys(calls):
@@ -89,11 +96,12 @@ def _within(path, scope):
 
 
 class _Run:
-    def __init__(self, shape, calls, ending):
+    def __init__(self, shape, calls, ending, recounted=False):
         calls = [call for call in calls if call.run_id == ending.outcome.run_id]
         self.shape, self.calls, self.ending = shape, calls, ending
         self.shapes = by_name(shape)
-        self.meaning = meaning(shape, "" if isinstance(shape, Flow) else shape.name)
+        path = "" if isinstance(shape, Flow) else shape.name
+        self.meaning = meaning(shape, path, recounted=recounted)
         self.bodies = [call for call in calls if call.verb == "run"]
         self.hooks = [call for call in calls if call.verb != "run"]
         self.tries = defaultdict(list)
@@ -169,7 +177,7 @@ class _Run:
                 assert (reason, self.shapes[last_name(path)].hooks) == ("outcome_unknown", "undo")
 
     def nothing_stored_is_repeated(self):
-        has_pivot = any(isinstance(node, Step) and node.pivot for node in self.shape.walk())
+        has_pivot = _has_pivot(self.shape)
         for calls in self.tries.values():
             for first, second in itertools.combinations(calls, 2):
                 if first.in_doubt or second.in_doubt:

@@ -47,11 +47,12 @@ class Meaning:
     doomed: set = field(default_factory=set)
 
 
-def meaning(node, path=""):
+def meaning(node, path="", *, recounted=False):
+    """`recounted` lifts the run's `max_failures`, as enough recoveries past a pivot do."""
     whole = Meaning()
 
     def part(inner, at, *, counts=True):
-        found = meaning(inner, at)
+        found = meaning(inner, at, recounted=recounted and counts)
         whole.may_halt |= found.may_halt
         whole.doomed |= found.doomed
         if counts or found.completes:
@@ -74,7 +75,7 @@ def meaning(node, path=""):
             found = {at: part(node.each, at, counts=node.atomic) for at in paths}
             failed = {at for at in paths if not found[at].completes}
             whole.doomed |= failed
-            if node.max_failures is not None:
+            if node.max_failures is not None and not recounted:
                 whole.completes &= len(failed) <= node.max_failures
             whole.value = [FAILED if at in failed else found[at].value for at in paths]
         case Switch() if branch := node.branches[node.pick]:
@@ -267,9 +268,11 @@ class _Play:
                 completed = await self.node(node.each, f"{path}[{index}]", own, bulk)
                 if own is not domain and own.failure:
                     self.element_failed_late |= self.stopped(domain)
-                    self.roll_back(own)
                     failures.append(own.failure)
-                    if node.max_failures is not None and len(failures) > node.max_failures:
+                    too_many = node.max_failures is not None and len(failures) > node.max_failures
+                    if not (too_many and self.past_pivot and domain is self.root):
+                        self.roll_back(own)
+                    if too_many:
                         domain.fail(own.failure)
                 elif own is not domain:
                     domain.begun += own.begun

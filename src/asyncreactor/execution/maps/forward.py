@@ -63,8 +63,9 @@ class Forward(Sweep):
         if verdict is not STOPPED or self.x.run.turn == "cancel":
             return verdict
         if self.owner.node.atomic:
-            # While a pivot may be in flight, it is not yet known that anything is rolled back.
-            if child.broken and not (self.x.plan.has_pivot and self._domain is self.x.root):
+            # Past a pivot, the run or an outermost element may be tried afresh, not rolled back.
+            undecided = self.x.plan.has_pivot and self.x.root in (self._domain, self._domain.parent)
+            if child.broken and not undecided:
                 await unwind(child)
             return STOPPED
         return STOPPED if child.state.trip is None else await self._forfeit(child, child.state.trip)
