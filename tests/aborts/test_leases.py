@@ -4,11 +4,15 @@ import asyncio
 import signal
 import threading
 
-from asyncreactor import Cancelled, Success, reactor, step
+import pytest
+
+from asyncreactor import Cancelled, LeaseLost, Success, reactor, step
+from asyncreactor.execution import compatibility
 from tests.aborts.caller import build
 from tests.aborts.helpers import chain
+from tests.running.harness import cut_off
 from tests.support.ledger import Hold
-from tests.support.sagas import launch, still_waiting
+from tests.support.sagas import RUN_ID, launch, still_waiting
 from tests.support.waiting import eventually
 
 
@@ -92,3 +96,27 @@ async def test_a_full_thread_pool_starves_nothing_else(open_runtime, ledger):
         assert (await owner).status == (await rival).status == "cancelled"
 
     assert len(entered) == len(set(entered))
+
+
+async def test_a_lease_that_is_lost_while_the_run_is_loaded_ends_its_driver(
+    open_runtime, ledger, monkeypatch
+):
+    hold = Hold()
+    each = ledger.step("e", run=hold)
+
+    @reactor
+    def saga():
+        return each.map([1])
+
+    await cut_off(open_runtime, saga, at=hold)
+    async with open_runtime(reactors=[saga]) as runtime:
+
+        async def check_too_slowly(*_):
+            [driver] = runtime._host.all_drivers()
+            driver.lease.give_up(driver.lease.replaced())
+
+        monkeypatch.setattr(compatibility, "check", check_too_slowly)
+        with pytest.raises(LeaseLost):
+            await runtime.get(RUN_ID).recover()
+        await eventually(lambda: not runtime._host.all_drivers(), timeout=5)
+    assert ledger.events == ["run e[0]"]

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 _REAL_PATIENCE = 60
+_MOST_TURNS = 20_000
 
 
 class Clock(selectors.DefaultSelector):
@@ -19,7 +20,7 @@ class Clock(selectors.DefaultSelector):
         super().__init__()
         self.now = 0.0
         self._epoch = int(time.time())
-        self._awaited = 0
+        self._awaited = self._turns = 0
 
     def monotonic(self):
         return self.now
@@ -37,7 +38,10 @@ class Clock(selectors.DefaultSelector):
 
     def select(self, timeout=None):
         if timeout == 0:
+            self._turns += 1
+            assert self._turns < _MOST_TURNS, "a task is spinning, and never waits for anything"
             return []
+        self._turns = 0
         if self._awaited or timeout is None:
             events = super().select(_REAL_PATIENCE)
             assert events, "nothing is left to wake the loop"

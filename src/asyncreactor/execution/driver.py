@@ -75,6 +75,8 @@ class Driver:
         self.task.add_done_callback(self._ended)
 
     def load(self, journal: Journal, plan: Plan | None, queue: str) -> Execution:
+        if self.lease.lost is not None:  # It went while there was no execution to tell.
+            raise self.lease.lost
         host = self.host
         x = self.x = Execution(host, self, self.role, self.lease, journal, queue)
         self.loaded = True
