@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from asyncreactor import LeaseLost, Lock, Worker, reactor, sleep, step
-from asyncreactor.stores.ops import NEVER, Acquire, Gates
+from asyncreactor.stores.ops import NEVER, Acquire, Gates, Leave
 from tests.gates.harness import admits, parked
-from tests.running.harness import chain, reach
+from tests.running.harness import chain, let_it_run, reach
 from tests.support.ledger import Hold, perform
 from tests.support.sagas import RUN_ID, launch
 
@@ -93,3 +93,30 @@ async def test_an_owner_that_wakes_after_its_lease_asks_for_no_gate(runtime, ope
     with pytest.raises(LeaseLost):
         await task
     assert sent == []
+
+
+async def test_a_lease_that_is_lost_before_a_hook_asks_for_no_gate(runtime, sent, monkeypatch):
+    """The hook waits for its step's release, and the news comes meanwhile."""
+    send = runtime._link.send
+
+    def lose_on_release(op):
+        if isinstance(op, Leave):
+            [driver] = runtime._host.all_drivers()
+            answer = send(op)
+            answer.add_done_callback(lambda _: driver.lease.give_up(driver.lease.replaced()))
+            return answer
+        return send(op)
+
+    @step(gates=[Lock("k")])
+    async def work(item: int) -> None:
+        raise OSError
+
+    @work.compensate
+    async def clean_up(error) -> None:
+        pass
+
+    monkeypatch.setattr(runtime._link, "send", lose_on_release)
+    with pytest.raises(LeaseLost):
+        await reactor(name="saga")(lambda: work.map([1])).run()
+    await let_it_run()
+    assert len(sent) == 1

@@ -111,11 +111,13 @@ class Lease(Job):
             callback()
 
     async def confirm(self) -> None:
-        """After a stall, wait until the store has said that the lease is still held."""
+        """Raises if the lease is lost. After a stall, it waits for the store to say."""
         while self.held and monotonic() > self.trusted:
             self._overdue.append(renewed := self._future())
             self._link.heartbeat.beat()
             await renewed
+        if self.lost is not None:
+            raise self.lost
 
     async def release(self, release: ops.Release) -> bool:
         """Let go. `False` means that there is unread mail, and that the lease is still held."""
