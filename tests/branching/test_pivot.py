@@ -275,29 +275,48 @@ def test_a_pivot_in_a_map_element_is_a_mistake(ledger, place):
         reactor(name="saga")(lambda: element.map([1]))
 
 
-@pytest.mark.parametrize("nested", [False, True], ids=["step", "inner-map"])
-async def test_the_element_that_is_one_failure_too_many_is_left_whole(runtime, ledger, nested):
-    """`recover()` runs it on, so no part of it may have been rolled back."""
+STRICT = {"atomic": False, "max_failures": 0}
+NESTINGS = {
+    "flat": [],
+    "atomic": [{}],
+    "strict": [STRICT],
+    "strict-atomic": [STRICT, {}],
+    "strict-strict": [STRICT, STRICT],
+}
+
+
+def nested_past_a_pivot(ledger, *maps):
+    """Maps of one element within each other, the outermost first. `e2` fails once."""
     first, second = ledger.steps("e1 e2", e2=times(1, OSError()))
 
-    @reactor
-    def cell(item: int):
-        return second(first(item))
+    def around(inner, options):
+        return reactor(name=f"{inner.name}s")(lambda item=7: inner.map([item], **options))
 
-    @reactor
-    def row(item: int):
-        return cell.map([item]) if nested else cell(item)
+    whole = reactor(name="cell")(lambda item: second(first(item)))
+    for options in reversed(maps):
+        whole = around(whole, options)
+    pivot = ledger.step("p").options(pivot=True)
+    return reactor(name="saga")(lambda: whole.options(after=[pivot()])())
 
-    @reactor
-    def rows():
-        return row.map([7], atomic=False, max_failures=0)
 
-    @reactor
-    def saga():
-        return rows.options(after=[ledger.step("p").options(pivot=True)()])()
-
-    assert isinstance(await launch(saga), Aborted)
+@pytest.mark.parametrize("inner", NESTINGS.values(), ids=NESTINGS)
+async def test_the_element_that_is_one_failure_too_many_is_left_whole(runtime, ledger, inner):
+    """`recover()` runs it on, so no part of it may have been rolled back."""
+    assert isinstance(await launch(nested_past_a_pivot(ledger, STRICT, *inner)), Aborted)
     assert hooks(ledger) == []
-    [element] = (await runtime.get(RUN_ID).recover()).unwrap()
-    assert element.unwrap() == ([7] if nested else 7)
+    value = (await runtime.get(RUN_ID).recover()).unwrap()
+    for options in (STRICT, *inner):
+        [value] = value
+        value = value.unwrap() if options else value
+    assert value == 7
     assert [label.partition("[")[0] for label in ledger.in_place] == ["p", "e1", "e2"]
+
+
+@pytest.mark.parametrize("inner", NESTINGS.values(), ids=NESTINGS)
+async def test_an_element_that_may_fail_past_the_pivot_rolls_all_of_itself_back(
+    runtime, ledger, inner
+):
+    [element] = (await launch(nested_past_a_pivot(ledger, {"atomic": False}, *inner))).unwrap()
+    assert isinstance(element.error, OSError)
+    assert [hook.partition("[")[0] for hook in hooks(ledger)] == ["compensate e2", "undo e1"]
+    assert ledger.in_place == ["p"]

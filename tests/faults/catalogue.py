@@ -73,6 +73,17 @@ TRIALS = {
             each(chain("row", each(unlucky_pair, size=2)), size=2, atomic=False, max_failures=1),
         )
     ),
+    "too_many_within_an_element": Trial(
+        saga(
+            Step("a", pivot=True),
+            each(
+                chain("row", each(unlucky_pair, size=2, atomic=False, max_failures=0)),
+                size=2,
+                atomic=False,
+                max_failures=1,
+            ),
+        )
+    ),
     "too_many_failures": Trial(saga(a, each(boom, size=4, atomic=False, max_failures=1))),
     "nested_maps": Trial(saga(each(chain("row", a, each(b, size=2)), size=2), boom)),
     "undo_all": Trial(saga(a, each(Step("b", does="raise", at=3), size=5, undo_all="ok"))),

@@ -270,7 +270,9 @@ class _Play:
                     self.element_failed_late |= self.stopped(domain)
                     failures.append(own.failure)
                     too_many = node.max_failures is not None and len(failures) > node.max_failures
-                    if not (too_many and self.past_pivot and domain is self.root):
+                    if too_many and self.past_pivot:
+                        domain.begun += own.begun
+                    else:
                         self.roll_back(own)
                     if too_many:
                         domain.fail(own.failure)

@@ -63,9 +63,8 @@ class Forward(Sweep):
         if verdict is not STOPPED or self.x.run.turn == "cancel":
             return verdict
         if self.owner.node.atomic:
-            # Past a pivot, the run or an outermost element may be tried afresh, not rolled back.
-            undecided = self.x.plan.has_pivot and self.x.root in (self._domain, self._domain.parent)
-            if child.broken and not undecided:
+            # With a pivot, what encloses the map may be tried afresh instead of rolled back.
+            if child.broken and not self.x.plan.has_pivot:
                 await unwind(child)
             return STOPPED
         return STOPPED if child.state.trip is None else await self._forfeit(child, child.state.trip)
@@ -75,8 +74,8 @@ class Forward(Sweep):
         self._failures[page.number] = self._failures.get(page.number, 0) + 1
         if self._too_many():
             self.owner.trip(trip.culprit, trip.reactor, trip.error)
-            if x.run.pivoted and self._domain is x.root and child.broken:
-                # The run is aborted, and `recover()` tries this element afresh.
+            if x.run.pivoted and child.broken:
+                # `recover()` tries it afresh, unless an enclosing element rolls back.
                 self._failures[page.number] -= 1
                 child.record(r.Reset(x.clock.now(), child.path))
                 return STOPPED
