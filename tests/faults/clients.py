@@ -94,6 +94,8 @@ class Client:
 
     async def _wait_a_lease(self):
         await asyncio.sleep(LEASE)
+        if self.trial.saga.on_abort == "undo" and (await self.run.inspect()).pivoted:
+            return await self.run.recover()  # No worker will undo it.
         return await self.run.result()
 
     def _answer(self, waiting):

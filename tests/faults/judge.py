@@ -101,7 +101,7 @@ class _Run:
         self.shape, self.calls, self.ending = shape, calls, ending
         self.shapes = by_name(shape)
         path = "" if isinstance(shape, Flow) else shape.name
-        self.meaning = meaning(shape, path, recounted=recounted)
+        self.meaning = meaning(shape, path, recovered=ending.value if recounted else None)
         self.bodies = [call for call in calls if call.verb == "run"]
         self.hooks = [call for call in calls if call.verb != "run"]
         self.tries = defaultdict(list)

@@ -47,12 +47,16 @@ class Meaning:
     doomed: set = field(default_factory=set)
 
 
-def meaning(node, path="", *, recounted=False):
-    """`recounted` lifts the run's `max_failures`, as enough recoveries past a pivot do."""
+def meaning(node, path="", *, recovered=None):
+    """`recovered` is its value after recoveries past a pivot, which count failures from zero.
+
+    A map that has a result in that value is not held to its `max_failures`.
+    """
     whole = Meaning()
 
-    def part(inner, at, *, counts=True):
-        found = meaning(inner, at, recounted=recounted and counts)
+    def part(inner, at, key=None, *, counts=True):
+        shown = recovered if recovered is None or key is None else recovered[key]
+        found = meaning(inner, at, recovered=None if shown == FAILED else shown)
         whole.may_halt |= found.may_halt
         whole.doomed |= found.doomed
         if counts or found.completes:
@@ -68,14 +72,15 @@ def meaning(node, path="", *, recounted=False):
             whole.completes, whole.may_halt = works or does == "skip", does == "halt"
             whole.value, whole.effects = path, {path} if works and node.hooks != "none" else set()
         case Flow():
-            values = {n: part(n, join(path, n.name)).value for n in node.nodes}
-            whole.value = {n.name: v for n, v in values.items() if not isinstance(n, Spawn | Sleep)}
+            keys = {n: None if isinstance(n, Spawn | Sleep) else n.name for n in node.nodes}
+            whole.value = {key: part(n, join(path, n.name), key).value for n, key in keys.items()}
+            whole.value.pop(None, None)
         case Map():
             paths = [f"{path}[{index}]" for index in range(node.size)]
-            found = {at: part(node.each, at, counts=node.atomic) for at in paths}
+            found = {at: part(node.each, at, i, counts=node.atomic) for i, at in enumerate(paths)}
             failed = {at for at in paths if not found[at].completes}
             whole.doomed |= failed
-            if node.max_failures is not None and not recounted:
+            if node.max_failures is not None and recovered is None:
                 whole.completes &= len(failed) <= node.max_failures
             whole.value = [FAILED if at in failed else found[at].value for at in paths]
         case Switch() if branch := node.branches[node.pick]:
