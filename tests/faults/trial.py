@@ -19,6 +19,9 @@ from tests.support.shared_redis import delete_namespace
 RUN_ID = "run-1"
 SQLITE = "memory://"
 _PATIENCE = 300
+_GRACE = 0.15
+#: The most seconds that a cancellation may take, when the store does not answer.
+_TO_STOP = {"client": 5, "worker": _GRACE + 5.01}
 _ENDED = ("completed", "failed", "halted", "cancelled")
 
 
@@ -124,7 +127,7 @@ class _Director(logging.Handler):
                 if process.idle.is_set() and not process.dead:
                     if process.job.cancelled():
                         assert process.cancelled, f"{process.name} was cancelled by nobody"
-                        late = process.job_ended - process.cancelled[0] > 5
+                        late = process.job_ended - process.cancelled[0] > _TO_STOP[process.role]
                         assert not late, f"{process.name} was slow to be cancelled"
                     else:
                         process.job.result()
@@ -135,7 +138,7 @@ class _Director(logging.Handler):
         self.client(Client.rescue)
 
     async def work(self, runtime):
-        await ar.Worker(runtime, grace=0.15).run()
+        await ar.Worker(runtime, grace=_GRACE).run()
 
     def client(self, act):
         async def job(runtime):
