@@ -29,6 +29,9 @@ class Saq:
 async def connect(url: str) -> AsyncIterator[Saq]:
     queue = Queue.from_url(url)
     await queue.connect()
+    # A worker sweeps as it starts, and aborts any job that it catches being dequeued. A sweep
+    # locks others out for a minute, so do it while the queue is empty.
+    await queue.sweep()
     worker = Worker(queue, functions=[apply], concurrency=work.IN_FLIGHT)
     working = asyncio.create_task(worker.start())
     try:
