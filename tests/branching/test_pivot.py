@@ -320,3 +320,21 @@ async def test_an_element_that_may_fail_past_the_pivot_rolls_all_of_itself_back(
     assert isinstance(element.error, OSError)
     assert [hook.partition("[")[0] for hook in hooks(ledger)] == ["compensate e2", "undo e1"]
     assert ledger.in_place == ["p"]
+
+
+async def test_an_element_that_rolled_back_before_the_pivot_passed_stays_failed(runtime, ledger):
+    hold = Hold()
+    p, e = ledger.steps("p e", p=hold, e=times(1, OSError()))
+
+    @reactor
+    def saga():
+        p.options(pivot=True)()
+        return e.map([7], atomic=False, max_failures=0)
+
+    task = launch(saga)
+    await ledger.saw("compensate e[0]")
+    hold.release()
+    assert isinstance(await task, Aborted)
+    [element] = (await runtime.get(RUN_ID).recover()).unwrap()
+    assert isinstance(element.error, OSError)
+    assert ledger.in_place == ["p"]
