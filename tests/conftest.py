@@ -7,8 +7,9 @@ import pytest
 import asyncreactor
 from tests.stores.driver import driving
 from tests.support.ledger import Ledger
+from tests.support.missing import report_skips
+from tests.support.postgres_server import PgBouncer, shared_postgres
 from tests.support.processes import EffectLog, Processes
-from tests.support.redis_missing import report_skips
 from tests.support.servers import Cluster
 from tests.support.shared_redis import delete_namespace, shared_redis
 from tests.support.store_clock import StoreClock
@@ -66,6 +67,19 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def cluster_url(cluster):
     return cluster.url
+
+
+@pytest.fixture(scope="session")
+def postgres_server_url():
+    """The shared PostgreSQL. `new_database()` makes a database of a test's own there."""
+    with shared_postgres() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def pgbouncer_server_url(postgres_server_url):
+    with PgBouncer(postgres_server_url) as bouncer:
+        yield bouncer.url
 
 
 @pytest.fixture

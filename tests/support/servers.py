@@ -19,7 +19,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.support.redis_missing import redis_missing
+from tests.support.missing import missing
 from tests.support.waiting import wait_until
 
 HOST = "127.0.0.1"
@@ -58,7 +58,7 @@ class RedisServer:
     """
 
     def __init__(self, directory, *, arguments=(), lines=(), tls=None, **options):
-        self._binary = server_binary() or redis_missing("this test starts its own redis-server")
+        self._binary = server_binary() or missing("Redis", "this test starts its own redis-server")
         self.port = free_port()
         self.directory = Path(tempfile.mkdtemp(prefix="redis-", dir=directory))
         self.process = None

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import redis
 
-from tests.support.redis_missing import redis_missing
+from tests.support.missing import missing
 from tests.support.servers import HOST, RedisServer, server_binary
 
 
@@ -25,7 +25,7 @@ def shared_redis(directory):
         with container:
             yield f"redis://{HOST}:{container.get_exposed_port(6379)}"
     else:
-        redis_missing("no ASYNCREACTOR_TEST_REDIS_URL, no server on PATH and no Docker engine")
+        missing("Redis", "no ASYNCREACTOR_TEST_REDIS_URL, no server on PATH and no Docker engine")
 
 
 def namespace_keys(url, namespace):
