@@ -7,57 +7,22 @@ from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
-from asyncreactor.stores import finding, ops
-from asyncreactor.stores.protocol import WORK, Damaged
-from asyncreactor.stores.schedules import Due, Load, Prompt, Save
-from asyncreactor.stores.sqlite import gates, labels, runs, schedules, schema, trimming, upkeep
-from asyncreactor.stores.sqlite.rows import Transaction
+from asyncreactor.stores import ops
+from asyncreactor.stores.protocol import Damaged
+from asyncreactor.stores.sql import batches
+from asyncreactor.stores.sql.hints import Hints, for_others
+from asyncreactor.stores.sqlite import schema
+from asyncreactor.stores.sqlite.transaction import SqliteTransaction
 
 _BUSY_PAUSE = 0.001
 _BUSY_TRIES = 20
 #: What a checkpoint cuts the write-ahead log back to, after a large value has grown it.
 _LOG_BYTES = 32 * 2**20
 
-_HANDLERS: dict[type, Callable[[Transaction, Any], Any]] = {
-    ops.Commit: runs.commit,
-    ops.Take: runs.take,
-    ops.Renew: runs.renew,
-    ops.Read: runs.read,
-    ops.Post: runs.post,
-    ops.Nudge: runs.nudge,
-    ops.Unkeep: runs.unkeep,
-    ops.Condense: trimming.condense,
-    ops.Forget: trimming.forget,
-    ops.Offer: runs.offer,
-    ops.Join: runs.join,
-    ops.Draw: runs.draw,
-    ops.Close: runs.close,
-    ops.Acquire: gates.acquire,
-    ops.Leave: gates.leave,
-    ops.Gates: gates.gates,
-    ops.Claim: upkeep.claim,
-    ops.Bind: upkeep.bind,
-    ops.Tidy: upkeep.tidy,
-    ops.Scan: upkeep.scan,
-    ops.Census: upkeep.census,
-    finding.Search: labels.search,
-    finding.Erase: runs.erase,
-    Load: schedules.load,
-    Save: schedules.save,
-    Prompt: schedules.prompt,
-    Due: schedules.due,
-}
-_READERS = (ops.Scan, ops.Gates, finding.Search, Load)
-_ON_RUNS = {op for op, handler in _HANDLERS.items() if handler.__module__ == runs.__name__}
-
 
 def is_busy(error: BaseException) -> bool:
     """Whether another connection was in the way, and nothing was changed."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-
-
-def _only_reads(op: ops.Op[Any]) -> bool:
-    return isinstance(op, _READERS) or (isinstance(op, ops.Read) and not op.watcher)
 
 
 class Database:
@@ -104,42 +69,39 @@ class Database:
 
     def apply(
         self, batch: Sequence[ops.Op[Any]], clock: Callable[[], float], local: Container[str]
-    ) -> tuple[Transaction, list[Any]]:
-        """Apply a batch in one transaction. Hints for `local` channels are left to the caller."""
+    ) -> tuple[int, list[Any], Hints]:
+        """Apply a batch in one transaction. Gives the time, the replies and the hints.
+
+        Hints for `local` channels are left to the caller.
+        """
         db = self._db
-        if all(map(_only_reads, batch)):
+        if all(map(batches.only_reads, batch)):
             db.execute("BEGIN")
         else:
             self._begin_writing()
         try:
-            tx = Transaction(db, self._namespace, int(clock() * 1000))
             try:
-                tx.fetch([op.key for op in batch if type(op) in _ON_RUNS])
-                replies = [_HANDLERS[type(op)](tx, op) for op in batch]
-                tx.flush()
-                self._post_hints(tx, local)
+                now = int(clock() * 1000)
+                replies, hints = self._apply(batch, now, local)
             except sqlite3.OperationalError:
                 raise
             except Exception:
                 # Savepoints would slow every batch down, so only this rare one pays for them.
                 db.execute("ROLLBACK")
                 self._begin_writing()
-                tx = Transaction(db, self._namespace, int(clock() * 1000))
-                replies = [self._apply_alone(tx, op, local) for op in batch]
+                now, hints = int(clock() * 1000), []
+                replies = [self._apply_alone(op, now, local, hints) for op in batch]
             db.execute("COMMIT")
         finally:
             if db.in_transaction:
                 db.execute("ROLLBACK")
-        return tx, replies
+        return now, replies, hints
 
-    def _apply_alone(self, outer: Transaction, op: ops.Op[Any], local: Container[str]) -> Any:
-        tx = Transaction(self._db, self._namespace, outer.now)
+    def _apply_alone(self, op: ops.Op[Any], now: int, local: Container[str], hints: Hints) -> Any:
         self._db.execute("SAVEPOINT op")
         try:
-            reply = _HANDLERS[type(op)](tx, op)
-            tx.flush()
-            self._post_hints(tx, local)
-            outer.hints += tx.hints
+            [reply], own = self._apply([op], now, local)
+            hints += own
         except sqlite3.OperationalError:
             raise
         except Exception as error:
@@ -148,17 +110,23 @@ class Database:
         self._db.execute("RELEASE op")
         return reply
 
-    def _post_hints(self, tx: Transaction, local: Container[str]) -> None:
-        tx.hints = list(dict.fromkeys(tx.hints))
-        if tx.hints and self._shared:
+    def _apply(
+        self, batch: Sequence[ops.Op[Any]], now: int, local: Container[str]
+    ) -> tuple[list[Any], Hints]:
+        tx = SqliteTransaction(self._db, self._namespace, batch, now)
+        try:
+            batches.apply(tx).send(None)  # It has nothing to wait for.
+        except StopIteration as finished:
+            replies: list[Any] = finished.value
+        hints = list(dict.fromkeys(tx.hints))
+        if hints and self._shared:
             rows = [
-                (None, self._namespace, self._name, channel, text, tx.now)
-                for channel, text in tx.hints
-                if channel == WORK or channel not in local
+                (None, self._namespace, self._name, *hint, now) for hint in for_others(hints, local)
             ]
             tx.put("INSERT INTO hints VALUES {}", rows)
+        return replies, hints
 
-    def new_hints(self) -> list[tuple[str, str]]:
+    def new_hints(self) -> Hints:
         """What other connections have posted since the last call."""
         sql = "SELECT number, namespace, sender, channel, text FROM hints WHERE number > ?"
         rows = self._db.execute(sql, (self._last_hint,)).fetchall()

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 
 from asyncreactor.stores.ops import Op
 from asyncreactor.stores.protocol import Lane, Unreachable, redact
+from asyncreactor.stores.sql.hints import Listeners
 from asyncreactor.stores.sqlite.database import Database, is_busy
 
 T = TypeVar("T")
@@ -70,7 +71,7 @@ class SqliteStore:
         self._namespace = namespace
         self._thread: ThreadPoolExecutor | None = None
         self._database: Database | None = None
-        self._listeners: dict[str, list[Callable[[str], None]]] = {}
+        self._listeners = Listeners()
         self.clock: Callable[[], float] = time.time
 
     async def open(self) -> int:
@@ -128,32 +129,22 @@ class SqliteStore:
         self, ops: Sequence[Op[Any]], lane: Lane, timeout: float
     ) -> tuple[int | None, list[Any]]:
         try:
-            apply = self._connected().apply
-            tx, replies = await self._insist(timeout, apply, ops, self.clock, self._listeners)
+            apply, local = self._connected().apply, self._listeners.channels
+            now, replies, hints = await self._insist(timeout, apply, ops, self.clock, local)
         except Unreachable as error:
             return None, [error] * len(ops)
-        self._deliver(tx.hints)
-        return tx.now, replies
-
-    def _deliver(self, hints: Sequence[tuple[str, str]]) -> None:
-        for channel, text in hints:
-            for deliver in self._listeners.get(channel, ()):
-                deliver(text)
+        self._listeners.deliver(hints)
+        return now, replies
 
     async def listen(self, channel: str, deliver: Callable[[str], None]) -> None:
-        listeners = self._listeners.setdefault(channel, [])
-        listeners.append(deliver)
-        try:
+        with self._listeners.adding(channel, deliver):
             deliver("")
             async with self._polling:  # One listener polls for all.
                 while self._path is not None:
                     await asyncio.sleep(_POLL_EVERY)
-                    self._deliver(await self._insist(_PATIENCE, self._connected().new_hints))
+                    hints = await self._insist(_PATIENCE, self._connected().new_hints)
+                    self._listeners.deliver(hints)
                 await asyncio.Future()
-        finally:
-            listeners.remove(deliver)
-            if not listeners:
-                del self._listeners[channel]
 
     async def diagnose(self) -> dict[str, str]:
         return {

@@ -5,7 +5,7 @@ from typing import ClassVar
 import msgspec
 
 from asyncreactor.stores.ops import NEVER
-from asyncreactor.stores.sqlite.extensible import Extensible
+from asyncreactor.stores.sql.extensible import Extensible
 
 #: Status, attention, due, expires and helping.
 Columns = tuple[str, bool, int | None, int | None, bool]
@@ -68,6 +68,10 @@ class Run(Extensible):
     #: Where the inbox now begins, and how many of its messages were counted.
     condensed: int = 0
     letters: int = 0
+
+    @property
+    def position(self) -> str:
+        return f"{self.created:013}{self.id}"
 
     def columns(self) -> Columns:
         """What the indexes know of it."""

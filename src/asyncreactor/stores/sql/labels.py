@@ -2,42 +2,44 @@
 
 from asyncreactor.stores import ops
 from asyncreactor.stores.finding import MARK, Found, Search
-from asyncreactor.stores.sqlite.rows import Transaction
-from asyncreactor.stores.sqlite.state import Run
-from asyncreactor.stores.sqlite.upkeep import scan
+from asyncreactor.stores.sql.state import Run
+from asyncreactor.stores.sql.transaction import Transaction
+from asyncreactor.stores.sql.upkeep import scan
 
 _NEWEST = (
-    "SELECT labels.position, status, reactor, attention, ifnull(expires > ?, 1)"
-    " FROM labels CROSS JOIN runs ON number = run"
-    " WHERE labels.namespace = ? AND label = ? AND labels.position {} ? AND labels.position >= ?"
-    " ORDER BY labels.position DESC LIMIT 1"
+    "SELECT found.position, status, reactor, attention, coalesce(expires > ?, TRUE) FROM ("
+    " SELECT position, run FROM labels"
+    " WHERE namespace = ? AND label = ? AND position {} ? AND position >= ?"
+    " ORDER BY position DESC LIMIT 1"
+    ") AS found CROSS JOIN runs WHERE number = run"
 )
+_ADD = "INSERT INTO labels VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
 _BELOW, _UP_TO = _NEWEST.format("<"), _NEWEST.format("<=")
 
 
 def relabel(tx: Transaction, run: Run, labels: list[str], *, marks: bool = False) -> None:
     sql = "DELETE FROM labels WHERE run = ? AND (substr(label, 1, 1) = ?) = ?"
-    tx.all(sql, run.number, MARK, marks)
-    position = f"{run.created:013}{run.id}"
-    rows = [(tx.namespace, label, position, run.number) for label in labels]
-    tx.put("INSERT OR REPLACE INTO labels VALUES {}", rows)
+    tx.ask(sql, run.number, MARK, marks)
+    for label in labels:
+        tx.ask(_ADD, tx.namespace, label, run.position, run.number)
     if marks:
         run.marked = bool(labels)
 
 
-def labels_of(tx: Transaction, run: Run) -> list[str]:
-    return [label for (label,) in tx.all("SELECT label FROM labels WHERE run = ?", run.number)]
+async def labels_of(tx: Transaction, run: Run) -> list[str]:
+    rows = await tx.all("SELECT label FROM labels WHERE run = ?", run.number)
+    return [label for (label,) in rows]
 
 
-def search(tx: Transaction, op: Search) -> Found:
+async def search(tx: Transaction, op: Search) -> Found:
     positions, sql, bound, at = list[str](), _BELOW, op.before, ""
     for _ in range(op.effort):
-        if not (rows := tx.all(sql, tx.now, tx.namespace, op.labels[0], bound, op.since)):
+        if not (rows := await tx.all(sql, tx.now, tx.namespace, op.labels[0], bound, op.since)):
             return Found(positions, "")
         at, status, reactor, attention, unexpired = rows[0]
         sql, bound = _BELOW, at
         for label in op.labels[1:]:
-            if not (rows := tx.all(_UP_TO, tx.now, tx.namespace, label, at, op.since)):
+            if not (rows := await tx.all(_UP_TO, tx.now, tx.namespace, label, at, op.since)):
                 return Found(positions, "")
             if rows[0][0] != at:
                 sql, bound = _UP_TO, rows[0][0]
@@ -49,7 +51,7 @@ def search(tx: Transaction, op: Search) -> Found:
             positions.append(at)
             if len(positions) >= op.limit:
                 break
-        elif wanted := scan(tx, ops.Scan(0, op.statuses, at, op.since, 1, op.reactor)):
+        elif wanted := await scan(tx, ops.Scan(0, op.statuses, at, op.since, 1, op.reactor)):
             sql, bound = _UP_TO, wanted[0]
         else:
             return Found(positions, "")

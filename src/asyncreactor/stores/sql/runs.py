@@ -3,9 +3,14 @@
 from asyncreactor.stores import ops
 from asyncreactor.stores.finding import Erase
 from asyncreactor.stores.ops import CLOSED, EXISTS, LOST, MAIL, NEVER, OK
-from asyncreactor.stores.sqlite.labels import labels_of, relabel
-from asyncreactor.stores.sqlite.rows import Transaction
-from asyncreactor.stores.sqlite.state import Board, Helper, Run
+from asyncreactor.stores.sql.labels import labels_of, relabel
+from asyncreactor.stores.sql.state import Board, Helper, Run
+from asyncreactor.stores.sql.transaction import Transaction
+
+_FILL_SLOT = (
+    "INSERT INTO slots VALUES (?, ?, ?)"
+    " ON CONFLICT (run, slot) DO UPDATE SET sender = excluded.sender"
+)
 
 
 def commit(tx: Transaction, op: ops.Commit) -> int:
@@ -54,7 +59,7 @@ def _set_status(tx: Transaction, run: Run, status: str) -> None:
 
 def _delete(tx: Transaction, run: Run) -> None:
     tx.tell_watchers(run)
-    tx.delete([run.number])
+    tx.delete(run)
 
 
 def erase(tx: Transaction, op: Erase) -> int:
@@ -86,7 +91,7 @@ def _let_go(tx: Transaction, run: Run, release: ops.Release) -> int:
         return MAIL
     tx.tell_watchers(run)
     if release.discard:
-        tx.delete([run.number])
+        tx.delete(run)
         return OK
     if release.marks is not None:
         relabel(tx, run, release.marks, marks=True)
@@ -131,12 +136,12 @@ def _announce_mail(tx: Transaction, run: Run) -> None:
         tx.make_due(run)
 
 
-def take(tx: Transaction, op: ops.Take) -> ops.Snapshot | None:
+async def take(tx: Transaction, op: ops.Take) -> ops.Snapshot | None:
     if (run := tx.load(op.key)) is None:
         return None
     logs = []
     if (not op.scheduled or run.due != NEVER) and tx.acquire(run, op.token, op.ttl):
-        logs = [tx.read(run, name, 0) for name in op.logs]
+        logs = await tx.read(run, [(name, 0) for name in op.logs])
     elif run.ends > tx.now:
         run.due = run.ends  # A claim has moved it.
     tx.save(run)
@@ -160,7 +165,7 @@ def renew(tx: Transaction, op: ops.Renew) -> int:
     return run.mail
 
 
-def read(tx: Transaction, op: ops.Read) -> ops.Snapshot | None:
+async def read(tx: Transaction, op: ops.Read) -> ops.Snapshot | None:
     if (run := tx.load(op.key)) is None:
         return None
     if op.watcher and op.watcher not in run.watchers:
@@ -168,14 +173,15 @@ def read(tx: Transaction, op: ops.Read) -> ops.Snapshot | None:
         tx.save(run)
     info = tx.summary(run)
     if op.labels:
-        info.labels = labels_of(tx, run)
-    return ops.Snapshot(info, [tx.read(run, name, first) for name, first in op.logs])
+        info.labels = await labels_of(tx, run)
+    return ops.Snapshot(info, await tx.read(run, op.logs))
 
 
-def post(tx: Transaction, op: ops.Post) -> ops.Posted | None:
+async def post(tx: Transaction, op: ops.Post) -> ops.Posted | None:
     if (run := tx.load(op.key)) is None:
         return None
-    sender = tx.one("SELECT sender FROM slots WHERE run = ? AND slot = ?", run.number, op.slot)
+    slot = (run.number, op.slot)
+    sender = await tx.one("SELECT sender FROM slots WHERE run = ? AND slot = ?", *slot)
     if sender is not None and op.reused:
         if sender >= op.sender:
             return ops.Posted("accepted", leased=False)
@@ -191,7 +197,7 @@ def post(tx: Transaction, op: ops.Post) -> ops.Posted | None:
             return ops.Posted("full", leased=False)
         run.letters += 1
     run.format = max(run.format, op.format or 1)
-    tx.all("INSERT OR REPLACE INTO slots VALUES (?, ?, ?)", run.number, op.slot, op.sender)
+    tx.ask(_FILL_SLOT, *slot, op.sender)
     tx.deliver(run, op.message)
     if op.restatus and run.status == op.restatus[0]:
         _set_status(tx, run, op.restatus[1])

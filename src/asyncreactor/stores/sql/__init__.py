@@ -1,0 +1,1 @@
+"""The operations in SQL that SQLite and PostgreSQL share, over `transaction.Transaction`."""
