@@ -8,11 +8,13 @@ import asyncreactor
 from tests.stores.driver import driving
 from tests.support.ledger import Ledger
 from tests.support.missing import report_skips
+from tests.support.postgres_schemas import Schemas, schema_of
 from tests.support.postgres_server import PgBouncer, shared_postgres
 from tests.support.processes import EffectLog, Processes
 from tests.support.servers import Cluster
 from tests.support.shared_redis import delete_namespace, shared_redis
 from tests.support.store_clock import StoreClock
+from tests.support.stores import stores
 from tests.support.waiting import library_tasks
 
 
@@ -82,12 +84,30 @@ def pgbouncer_server_url(postgres_server_url):
         yield bouncer.url
 
 
+@pytest.fixture(scope="session")
+def _schemas(postgres_server_url):
+    with Schemas(postgres_server_url) as schemas:
+        yield schemas
+
+
+@pytest.fixture
+def postgres_url(_schemas):
+    """A schema on the shared PostgreSQL that is empty, and is this test's alone."""
+    with _schemas.lend() as url:
+        yield url
+
+
+@pytest.fixture
+def pgbouncer_url(postgres_url, pgbouncer_server_url):
+    return f"{pgbouncer_server_url}?schema={schema_of(postgres_url)}"
+
+
 @pytest.fixture
 def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'runs.db'}"
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=stores("sqlite", "redis"))
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.servers import Cluster
+from tests.support.stores import stores
 
 
 @pytest.fixture(scope="session")
@@ -9,7 +10,7 @@ def cluster_url(tmp_path_factory):
         yield formed.url
 
 
-@pytest.fixture(params=["sqlite", "redis", "cluster"])
+@pytest.fixture(params=stores("sqlite", "redis", "cluster"))
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 

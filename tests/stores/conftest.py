@@ -2,9 +2,10 @@ import pytest
 
 from tests.stores.certificate import Certificate
 from tests.support.footprint import footprint
+from tests.support.stores import stores
 
 
-@pytest.fixture(params=["sqlite", "redis", "cluster"])
+@pytest.fixture(params=stores("sqlite", "redis", "cluster", "postgres"))
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 

@@ -130,7 +130,7 @@ async def test_a_discarded_run_leaves_nothing(store, leftovers):
 
 
 async def test_tidy_does_a_bounded_share_and_says_if_there_is_more(url, namespace, leftovers):
-    async with driving(url if "sqlite" in url else f"{url}?partitions=1", namespace) as store:
+    async with driving(f"{url}?partitions=1" if "redis" in url else url, namespace) as store:
         brief = ("completed", opening(), release(retention=1))
         await store.batch(*(Commit(f"r{n}", "a.1", 1, chunks("x"), *brief) for n in range(700)))
         await store.passes(2)

@@ -122,7 +122,7 @@ async def test_a_claim_that_is_not_followed_up_comes_round_again(store):
 
 
 async def test_a_claim_takes_the_oldest_first_and_says_when_to_come_back(url, namespace):
-    async with driving(url if "sqlite" in url else f"{url}?partitions=1", namespace) as store:
+    async with driving(f"{url}?partitions=1" if "redis" in url else url, namespace) as store:
         assert (await store(Claim(0, "default", 2, LONG))).next_due == NEVER
         for name in "cab":
             await store.begin(name, release=release(due=0))

@@ -5,6 +5,7 @@ import time
 
 from asyncreactor.stores.redis import script
 from asyncreactor.stores.sqlite.store import SqliteStore
+from tests.support.postgres_schemas import set_clock
 
 
 class StoreClock:
@@ -13,8 +14,9 @@ class StoreClock:
     def __init__(self, url, monkeypatch):
         self._skipped = 0
         self._patch = monkeypatch.setattr
-        self._source = None if url.startswith("sqlite") else script.SOURCE
-        if self._source is None:
+        self._url = url
+        self._source = script.SOURCE
+        if url.startswith("sqlite"):
             shared = property(lambda store: self._time, lambda store, own: None)
             monkeypatch.setattr(SqliteStore, "clock", shared, raising=False)
 
@@ -31,7 +33,9 @@ class StoreClock:
     async def skip(self, seconds, *runtimes):
         """Move it by whole seconds, and have these runtimes notice."""
         self._skipped += seconds
-        if self._source is not None:
+        if self._url.startswith("postgres"):
+            set_clock(self._url, f"{{real}} + {self._skipped * 1000}")
+        elif not self._url.startswith("sqlite"):
             self._move_the_script()
         for runtime in runtimes:
             await runtime.gates()  # Every reply tells the time.

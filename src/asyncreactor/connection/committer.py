@@ -8,9 +8,9 @@ from typing import Any
 
 from asyncreactor.basics.clock import Clock
 from asyncreactor.basics.tasks import background, resolve
-from asyncreactor.errors import IncompatibleRun, StoreUnavailable
+from asyncreactor.errors import IncompatibleRun, InvalidInput, StoreUnavailable
 from asyncreactor.stores.ops import Op
-from asyncreactor.stores.protocol import Damaged, Lane, Store, Unreachable
+from asyncreactor.stores.protocol import Damaged, Lane, Store, TooLong, Unreachable
 
 _CROWD, _MOST_OPS = 64, 256
 _MOST_BYTES = 4 * 2**20
@@ -138,6 +138,8 @@ class Committer:
         for job, op, reply in zip(batch, ops, replies, strict=True):
             if type(reply) is Unreachable:
                 self._retry(job, op, reply, stalled=monotonic() - sent > timeout + _SHORTEST_TRY)
+            elif type(reply) is TooLong:
+                job.fail(InvalidInput(f"the store refuses {op.key!r:.100}: {reply}"))
             elif type(reply) is Damaged:
                 job.fail(IncompatibleRun(f"what the store has for {op.key!r} is damaged: {reply}"))
             else:

@@ -1,6 +1,13 @@
-"""Atomic, fenced operations on Redis and SQLite. The stores know no saga rules."""
+"""Atomic, fenced operations on Redis, PostgreSQL and SQLite. The stores know no saga rules."""
+
+import re
+from importlib.util import find_spec
 
 from asyncreactor.stores.protocol import CredentialProvider, Store, redact
+
+
+def is_postgres(url: str) -> bool:
+    return re.match(r"(?i)postgres(ql)?(\+\w+)?://", url) is not None
 
 
 def make_store(
@@ -21,8 +28,8 @@ def make_store(
 
         if credential_provider is not None:
             raise ValueError(
-                f"credential_provider= is for Redis, but the store is {redact(url)!r}. Pass a "
-                "Redis URL, or leave the provider out."
+                f"credential_provider= is for a server, but the store is {redact(url)!r}. Pass a "
+                "Redis or PostgreSQL URL, or leave the provider out."
             )
         return SqliteStore(url, namespace)
     if scheme == "unix" or scheme.partition("+")[0] in ("redis", "rediss"):
@@ -30,7 +37,13 @@ def make_store(
         from asyncreactor.stores.redis.store import RedisStore
 
         return RedisStore(url, namespace, credential_provider)
+    if is_postgres(url):
+        if find_spec("psycopg") is None:
+            raise ValueError(f"{redact(url)!r} needs psycopg. Install the `postgres` extra.")
+        from asyncreactor.stores.postgres.store import PostgresStore
+
+        return PostgresStore(url, namespace, credential_provider)
     raise ValueError(
         f"{redact(url)!r} is not a store URL. Use redis://, rediss://, unix://, redis+sentinel://, "
-        "redis+cluster://, sqlite:///file or memory://."
+        "redis+cluster://, postgresql://, sqlite:///file or memory://."
     )

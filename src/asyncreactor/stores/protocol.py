@@ -25,6 +25,10 @@ class Damaged(Exception):
     """What the store holds for this one operation is not what it should be."""
 
 
+class TooLong(Damaged):
+    """The store cannot hold a name that this one operation has."""
+
+
 class CredentialProvider(Protocol):
     """The shape of redis-py's class of this name, which is slow to import."""
 

@@ -80,11 +80,11 @@ async def tidy(tx: Transaction, op: ops.Tidy) -> ops.Tidied:
             tx.gates.pop(name, None)
             sql = "UPDATE gates SET due = ? WHERE namespace = ? AND name = ?"
             tx.ask(sql, tx.now + _DAMAGED_GATE_PAUSE, tx.namespace, name)
+    await lanes.forget_idle(tx)
     expired = (
         f"SELECT namespace, name FROM names WHERE namespace = ? AND expires <= ?{tx.skip_locked}"
     )
     tx.ask(f"DELETE FROM names WHERE (namespace, name) IN ({expired})", tx.namespace, tx.now)
-    await lanes.forget_idle(tx)
     tx.tidy()
     return ops.Tidied(more or len(due) == _GATES_AT_ONCE, wake)
 

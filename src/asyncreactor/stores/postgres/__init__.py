@@ -1,0 +1,1 @@
+"""The PostgreSQL store. Its operations are those of `stores/sql`."""
