@@ -18,7 +18,7 @@ from tests.support.servers import HOST, Cluster, RedisServer, SentinelSet
 @pytest.mark.parametrize(
     ("mistake", "complaint"),
     [
-        ("postgres://me:hunter2@db", "not a store URL"),
+        ("mysql://me:hunter2@db", "not a store URL"),
         ("redis+ring://:hunter2@a", "scheme must be one of"),
         ("redis://:hunter2@a:port", "host"),
         ("redis://:hunter2/x@a", "Percent-encode"),
