@@ -5,6 +5,8 @@ from benchmarks.harness.contest import Contender
 
 _JOURNAL = "Inputs, and each step's start, result and undo, under a fenced lease."
 _CHECKPOINTS = "Inputs and each step's result, one transaction apiece."
+_SYNCED = "PostgreSQL 18 with its defaults, so each commit is synced."
+_ABSURD = ("absurd-sdk==0.5.1", "absurdctl==0.5.1", "psycopg[binary]")
 _DBOS = ("dbos==3.9.0", "pydantic")
 _TEMPORAL = ("temporalio==1.38.0", "pydantic")
 _OF_A_PEER = (*"ABCD", "E pydantic")
@@ -12,6 +14,9 @@ _OF_A_PEER = (*"ABCD", "E pydantic")
 OURS = Contender("asyncreactor, Redis", "ours", servers.redis, _JOURNAL)
 OURS_SQLITE = Contender(
     "asyncreactor, SQLite", "ours", servers.sqlite, f"{_JOURNAL} WAL, synchronous=FULL."
+)
+OURS_POSTGRESQL = Contender(
+    "asyncreactor, PostgreSQL", "ours", servers.postgresql, f"{_JOURNAL} {_SYNCED}"
 )
 BASELINE = Contender(
     "hand-written HSET",
@@ -23,7 +28,7 @@ DBOS_POSTGRESQL = Contender(
     "DBOS, PostgreSQL",
     "dbos",
     servers.postgresql,
-    f"{_CHECKPOINTS} PostgreSQL 18 with its defaults, so each commit is synced.",
+    f"{_CHECKPOINTS} {_SYNCED}",
     workloads=_OF_A_PEER,
     requirements=_DBOS,
 )
@@ -34,6 +39,22 @@ DBOS_SQLITE = Contender(
     f"{_CHECKPOINTS} WAL, synchronous=FULL.",
     workloads=_OF_A_PEER,
     requirements=_DBOS,
+)
+ABSURD = Contender(
+    "Absurd, workers",
+    "absurd",
+    servers.postgresql,
+    f"{_CHECKPOINTS} {_SYNCED}",
+    workloads="ABCD",
+    requirements=_ABSURD,
+)
+ABSURD_INLINE = Contender(
+    "Absurd, inline",
+    "absurd:connect_inline",
+    servers.postgresql,
+    f"{_CHECKPOINTS} {_SYNCED}",
+    workloads="AB",
+    requirements=_ABSURD,
 )
 TEMPORAL = Contender(
     "Temporal, activities",

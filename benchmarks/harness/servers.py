@@ -90,6 +90,8 @@ def postgresql() -> Iterator[str]:
             signal.SIGQUIT,
             **account,
         ):
+            login = ("-h", HOST, "-p", port, "-U", "postgres")
+            subprocess.check_output([programs / "createdb", *login, "benchmark"])
             yield f"postgresql://postgres@{HOST}:{port}/benchmark"
 
 
