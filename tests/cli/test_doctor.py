@@ -1,5 +1,4 @@
 import asyncio
-import importlib
 import json
 import re
 
@@ -8,6 +7,7 @@ import pytest
 from asyncreactor import Worker
 from asyncreactor.cli._store import Where
 from asyncreactor.cli.doctor import doctor
+from asyncreactor.inspection import findings
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 from tests.support.waiting import eventually
@@ -34,7 +34,7 @@ def test_a_queue_that_nobody_serves_is_a_problem_once_runs_have_waited(local, mo
     assert done.code == 0
     assert (levels(done)["workers"], levels(done)["queue"]) == ("warning", "warning")
 
-    monkeypatch.setattr(importlib.import_module("asyncreactor.cli.doctor"), "_OVERDUE", -1)
+    monkeypatch.setattr(findings, "OVERDUE", -1)
     done = local.bare("doctor")
     assert done.code == 3
     assert "problem queue default: 1 run due" in "\n".join(done.rows)

@@ -1,5 +1,3 @@
-import importlib
-
 import pytest
 
 
@@ -41,7 +39,7 @@ def test_trigger_and_backfill_print_the_runs_that_they_start(shell):
 def test_doctor_finds_a_schedule_that_no_worker_fires(shell, monkeypatch):
     shell.app("schedules", "resume", "nightly")
     assert "ok schedules 1 on time, 0 paused" in shell.bare("doctor").rows
-    monkeypatch.setattr(importlib.import_module("asyncreactor.cli.doctor"), "_OVERDUE", -86_400)
+    monkeypatch.setattr("asyncreactor.inspection.findings.OVERDUE", -86_400)
     done = shell.bare("doctor")
     assert (done.code, "problem schedules no worker fires nightly" in " ".join(done.rows)) == (
         3,

@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.text import Text
 
 from asyncreactor.inspection import to_data
+from asyncreactor.inspection.wording import counted as counted
+from asyncreactor.inspection.wording import span as span
 
 _COLOURS = {
     "green": ("completed", "ok"),
@@ -68,17 +70,6 @@ def state(word: str) -> Text:
 
 def when(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}"
-
-
-def span(seconds: float) -> str:
-    for unit, length in (("d", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit}"
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{max(seconds, 0) * 1000:.0f} ms"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def columns(rows: Iterable[Sequence[str | Text]], indent: str = "") -> list[Text]:

@@ -10,6 +10,7 @@ from rich.text import Text
 from asyncreactor import Aborted, Failure, Halted, Paused, Pending, Success
 from asyncreactor.cli._terminal import columns, line, span, state
 from asyncreactor.inspection import NodeReport, RunReport, to_data
+from asyncreactor.inspection.wording import some_of
 from asyncreactor.outcomes import Outcome
 
 WIDTH = 160
@@ -26,8 +27,7 @@ def error(problem: BaseException) -> str:
 
 
 def paths(found: Sequence[str]) -> str:
-    more = f" and {len(found) - _MOST_PATHS:,} more" if len(found) > _MOST_PATHS else ""
-    return ", ".join(found[:_MOST_PATHS]) + more
+    return some_of(found, _MOST_PATHS)
 
 
 def labels(found: Mapping[str, str]) -> str:

@@ -1,30 +1,12 @@
 """`asyncreactor doctor`: check the store, the workers and the runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from time import monotonic
-from typing import Literal
-
-from asyncreactor import ScheduleReport, StoreUnavailable
+from asyncreactor import StoreUnavailable
 from asyncreactor.basics.clock import moment
 from asyncreactor.cli._store import ANYWHERE, Json, Where, opened
-from asyncreactor.cli._terminal import Exit, columns, counted, say, say_json, span, state
-from asyncreactor.cli._views import paths
-from asyncreactor.inspection import Census, WorkerReport, census, live_workers
+from asyncreactor.cli._terminal import Exit, columns, say, say_json, state
+from asyncreactor.inspection import census, live_workers
+from asyncreactor.inspection.findings import Finding, of_schedules, of_store, of_work
 from asyncreactor.stores.protocol import Unreachable
-
-Level = Literal["ok", "warning", "problem"]
-
-#: Seconds for which a due run may wait before that counts as stuck.
-_OVERDUE = 60
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    level: Level
-    detail: str
 
 
 async def doctor(*, as_json: Json = False, where: Where = ANYWHERE) -> int:
@@ -36,14 +18,10 @@ async def doctor(*, as_json: Json = False, where: Where = ANYWHERE) -> int:
     try:
         async with opened(where.existing()) as runtime:
             connection = runtime._connection
-            began = monotonic()
-            settings = await connection.store.diagnose()
-            answered = f"{settings['store']} {settings['version']} answers"
-            findings.append(Finding("store", "ok", f"{answered} in {span(monotonic() - began)}"))
-            findings += _sqlite(settings) if settings["store"] == "sqlite" else _redis(settings)
+            findings += await of_store(connection)
             workers, counts = await live_workers(connection), await census(connection)
-            findings += _work(workers, counts, moment(connection.clock.now()))
-            findings += _schedules(await runtime.schedules.list(), moment(connection.clock.now()))
+            findings += of_work(workers, counts, moment(connection.clock.now()))
+            findings += of_schedules(await runtime.schedules.list(), moment(connection.clock.now()))
     except (StoreUnavailable, Unreachable) as error:
         findings.append(Finding("store", "problem", str(error)))
     if as_json:
@@ -51,80 +29,3 @@ async def doctor(*, as_json: Json = False, where: Where = ANYWHERE) -> int:
     else:
         say(*columns((state(found.level), found.check, found.detail) for found in findings))
     return Exit.TROUBLE if any(found.level == "problem" for found in findings) else Exit.OK
-
-
-def _sqlite(settings: Mapping[str, str]) -> Iterator[Finding]:
-    path = settings["path"]
-    if path == ":memory:":
-        yield Finding("persistence", "warning", "runs are in memory, and end with their process")
-    elif settings["synchronous"] == "full":
-        yield Finding("persistence", "ok", f"every commit is synced to {path}")
-    else:
-        risk = "a power cut can lose the latest commits"
-        yield Finding("persistence", "warning", f"synchronous=normal: {risk} to {path}")
-
-
-def _redis(settings: Mapping[str, str]) -> Iterator[Finding]:
-    sync = settings.get("appendfsync")
-    if not settings["appendonly"]:
-        yield Finding("persistence", "warning", "the server does not show what a restart loses")
-    elif settings["appendonly"] != "yes":
-        loss = "every run" if settings.get("save") == "" else "all since the last snapshot"
-        yield Finding("persistence", "warning", f"a restart loses {loss}. Set appendonly yes.")
-    elif sync == "no":
-        risk = "appendfsync no: a machine crash can lose half a minute"
-        yield Finding("persistence", "warning", f"{risk}. Set appendfsync everysec or always.")
-    else:
-        yield Finding("persistence", "ok", f"appendonly yes, appendfsync {sync or 'is not shown'}")
-    policy = settings["maxmemory-policy"]
-    if policy == "noeviction":
-        yield Finding("eviction", "ok", "maxmemory-policy noeviction")
-    elif not policy:
-        yield Finding("eviction", "warning", "the server does not show its maxmemory-policy")
-    else:
-        risk = f"maxmemory-policy {policy} lets the server drop runs when memory is full"
-        unlimited = settings.get("maxmemory") == "0"
-        yield Finding("eviction", "warning" if unlimited else "problem", f"{risk}. Set noeviction.")
-    wanted, connected = int(settings["wait_replicas"]), int(settings["replicas"])
-    if wanted:
-        detail = f"wait_replicas={wanted}, with {connected} connected"
-        yield Finding("replicas", "problem" if connected < wanted else "ok", detail)
-
-
-def _work(workers: Sequence[WorkerReport], counts: Census, now: datetime) -> Iterator[Finding]:
-    served = sorted({queue for worker in workers for queue in worker.queues})
-    if workers:
-        detail = f"{counted(len(workers), 'live worker')}, serving {', '.join(served)}"
-        yield Finding("workers", "ok", detail)
-    else:
-        detail = "none is live, so nothing fires timers or recovers crashed runs"
-        yield Finding("workers", "warning", detail)
-    for queue in counts.queues:
-        if queue.due:
-            waited = (now - queue.earliest).total_seconds()
-            detail = f"{queue.name}: {counted(queue.due, 'run')} due, for up to {span(waited)}"
-            level: Level = "ok"
-            if queue.name not in served:
-                level, detail = "warning", f"{detail}, and no worker serves it"
-            yield Finding("queue", "problem" if waited > _OVERDUE else level, detail)
-    if counts.attention:
-        which = ", ".join(f"{name} {number:,}" for name, number in counts.attention.items())
-        advice = "See `asyncreactor list --attention`."
-        yield Finding("runs", "problem", f"some need attention ({which}). {advice}")
-    else:
-        total = sum(sum(statuses.values()) for statuses in counts.runs.values())
-        yield Finding("runs", "ok", f"{total:,} stored, and none needs attention")
-
-
-def _schedules(schedules: Sequence[ScheduleReport], now: datetime) -> Iterator[Finding]:
-    late = [s.name for s in schedules if s.next and (now - s.next).total_seconds() > _OVERDUE]
-    failing = [s.name for s in schedules if s.problem and not s.paused]
-    if late:
-        advice = "Start a worker that has it, or delete one that is no longer in the code."
-        yield Finding("schedules", "problem", f"no worker fires {paths(late)}. {advice}")
-    if failing:
-        detail = f"the latest tick of {paths(failing)} failed. See `asyncreactor schedules`."
-        yield Finding("schedules", "problem", detail)
-    if schedules and not (late or failing):
-        paused = sum(each.paused for each in schedules)
-        yield Finding("schedules", "ok", f"{len(schedules) - paused:,} on time, {paused:,} paused")
