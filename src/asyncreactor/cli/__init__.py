@@ -15,6 +15,7 @@ from asyncreactor.cli.doctor import doctor
 from asyncreactor.cli.elements import elements
 from asyncreactor.cli.graph import graph
 from asyncreactor.cli.listing import list_runs
+from asyncreactor.cli.migrate import migrate
 from asyncreactor.cli.run import run
 from asyncreactor.cli.show import show
 from asyncreactor.cli.start import start
@@ -40,6 +41,7 @@ app.command(elements, group=_SEE)
 app.command(graph, group=_SEE)
 app.command(dashboard, group=_SEE)
 app.command(doctor, group=_SEE)
+app.command(migrate, group=_FIX)
 app.command(actions.undo, group=_FIX)
 app.command(actions.cancel, group=_FIX)
 app.command(actions.recover, group=_FIX)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from cyclopts import Group, Parameter
 
@@ -16,6 +16,7 @@ from asyncreactor.cli._app import load_runtime
 from asyncreactor.cli._terminal import CommandError, say
 from asyncreactor.definition.checks import is_unicode
 from asyncreactor.owner.unknown_keys import collecting_unknown_keys
+from asyncreactor.stores import is_postgres
 from asyncreactor.stores.protocol import redact
 from asyncreactor.stores.sqlite.store import SqliteStore
 
@@ -86,9 +87,11 @@ class Where:
         return shlex.join(["asyncreactor", *words, *url, *namespace])
 
     def existing(self) -> Runtime:
-        """Opening a mistyped SQLite path would make an empty store, in which all seems well."""
+        """Opening a mistyped path or schema would make an empty store, in which all seems well."""
         runtime = self.runtime()
         store = runtime._store
+        if self.app is None:
+            forbid_migrations(runtime)
         file = store._path if isinstance(store, SqliteStore) else None
         if self.app is None and file is not None and not file.exists():
             raise CommandError(f"there is no store at {file}. Pass --url or --app.")
@@ -96,6 +99,14 @@ class Where:
 
 
 ANYWHERE = Where()
+
+
+def forbid_migrations(runtime: Runtime) -> Runtime:
+    if is_postgres(runtime._url):
+        from asyncreactor.stores.postgres.store import PostgresStore
+
+        cast(PostgresStore, runtime._store).migrates = False
+    return runtime
 
 
 @asynccontextmanager

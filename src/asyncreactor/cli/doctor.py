@@ -2,7 +2,7 @@
 
 from asyncreactor import StoreUnavailable
 from asyncreactor.basics.clock import moment
-from asyncreactor.cli._store import ANYWHERE, Json, Where, opened
+from asyncreactor.cli._store import ANYWHERE, Json, Where, forbid_migrations, opened
 from asyncreactor.cli._terminal import Exit, columns, say, say_json, state
 from asyncreactor.inspection import census, live_workers
 from asyncreactor.inspection.findings import Finding, of_schedules, of_store, of_work
@@ -16,7 +16,7 @@ async def doctor(*, as_json: Json = False, where: Where = ANYWHERE) -> int:
     """
     findings: list[Finding] = []
     try:
-        async with opened(where.existing()) as runtime:
+        async with opened(forbid_migrations(where.existing())) as runtime:
             connection = runtime._connection
             findings += await of_store(connection)
             workers, counts = await live_workers(connection), await census(connection)

@@ -14,6 +14,8 @@ Level = Literal["ok", "warning", "problem"]
 
 #: Seconds for which a due run may wait before that counts as stuck.
 OVERDUE = 60
+#: So many dead rows in PostgreSQL are usual between two rounds of autovacuum.
+DEAD_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ async def of_store(connection: Connection) -> list[Finding]:
     began = monotonic()
     settings = await connection.store.diagnose()
     answered = f"{settings['store']} {settings['version']} answers in {span(monotonic() - began)}"
-    of_settings = _sqlite if settings["store"] == "sqlite" else _redis
+    of_settings = {"sqlite": _sqlite, "postgresql": _postgres}.get(settings["store"], _redis)
     return [Finding("store", "ok", answered), *of_settings(settings)]
 
 
@@ -52,6 +54,44 @@ def _sqlite(settings: Mapping[str, str]) -> Iterator[Finding]:
     else:
         risk = "a power cut can lose the latest commits"
         yield Finding("persistence", "warning", f"synchronous=normal: {risk} to {path}")
+
+
+def _postgres(settings: Mapping[str, str]) -> Iterator[Finding]:
+    sync = settings["synchronous_commit"]
+    if settings["fsync"] != "on":
+        risk = "fsync is off, so a machine crash can corrupt the database"
+        yield Finding("persistence", "warning", f"{risk}. Set fsync on.")
+    elif sync == "off":
+        risk = "synchronous_commit is off, so a crash can lose the latest commits"
+        yield Finding("persistence", "warning", f"{risk}. Set it on for this role or database.")
+    else:
+        yield Finding("persistence", "ok", f"every commit is synced, synchronous_commit {sync}")
+    if replicas := int(settings["replicas"]):
+        detail = f"{counted(replicas, 'replica')} connected"
+        if settings["synchronous_standby_names"] and sync not in ("off", "local"):
+            yield Finding("replicas", "ok", f"{detail}, and commits wait for them")
+        else:
+            risk = "commits wait for none, so a failover can lose the latest ones"
+            yield Finding("replicas", "warning", f"{detail}, but {risk}")
+    detail = f"the schema {settings['schema']} is at version {settings['migration']}"
+    yield Finding("migrations", "ok", f"{detail}, and none is pending")
+    yield _dead_rows(settings)
+    if settings["pooled"] == "True":
+        yield Finding("pooler", "ok", "one is in between, so workers poll for hints")
+
+
+def _dead_rows(settings: Mapping[str, str]) -> Finding:
+    dead, live = int(settings["dead_rows"]), int(settings["live_rows"])
+    detail = f"{dead:,} dead and {live:,} live"
+    if settings["autovacuum"] != "on":
+        return Finding("rows", "warning", f"{detail}, and autovacuum is off. Set it on.")
+    if dead <= max(DEAD_ROWS, live):
+        return Finding("rows", "ok", detail)
+    if (age := int(settings["oldest_transaction"])) > OVERDUE:
+        advice = f"A transaction that began {span(age)} ago keeps them from being vacuumed."
+    else:
+        advice = "Autovacuum is behind. Lower autovacuum_naptime, or give it more workers."
+    return Finding("rows", "warning", f"{detail}, which slows every claim. {advice}")
 
 
 def _redis(settings: Mapping[str, str]) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Which server, database and schema a URL names, and how to log in there."""
 
 import asyncio
+import os
 import re
 from typing import Any
 
@@ -11,8 +12,8 @@ from asyncreactor.stores.protocol import CredentialProvider, Unreachable, redact
 
 _DEFAULT_SCHEMA = "asyncreactor"
 _SCHEMA_OPTION = re.compile(r"(?<=[?&])schema=([^&]*)&?")
-#: What holds unless the URL says otherwise.
-_DEFAULTS = {"fallback_application_name": "asyncreactor", "target_session_attrs": "read-write"}
+#: Seconds after which the next of several hosts is tried.
+_PATIENCE_PER_HOST = 2
 
 
 class Address:
@@ -45,11 +46,18 @@ class Address:
         return f'"{self.schema}"'
 
     async def connect(self) -> "psycopg.AsyncConnection[Any]":
-        options: dict[str, Any] = _DEFAULTS | self._options | await self._login()
+        options: dict[str, Any] = self._defaults() | self._options | await self._login()
         options["client_encoding"] = "UTF8"
         return await psycopg.AsyncConnection.connect(
             autocommit=True, prepare_threshold=None, **options
         )
+
+    def _defaults(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"fallback_application_name": "asyncreactor"}
+        if "," in self._options.get("host", os.environ.get("PGHOST", "")):
+            options["connect_timeout"] = os.environ.get("PGCONNECT_TIMEOUT", _PATIENCE_PER_HOST)
+        options["target_session_attrs"] = os.environ.get("PGTARGETSESSIONATTRS", "read-write")
+        return options
 
     async def _login(self) -> dict[str, Any]:
         if self._provider is None:

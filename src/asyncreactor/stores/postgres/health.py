@@ -4,7 +4,7 @@ from typing import Any
 
 from psycopg import AsyncConnection
 
-from asyncreactor.stores.postgres import schema as schemas
+from asyncreactor.stores.postgres.schema import MIGRATIONS
 
 _SETTINGS = ("fsync", "synchronous_commit", "synchronous_standby_names", "autovacuum")
 _FIGURES = """
@@ -24,6 +24,5 @@ async def settings(db: AsyncConnection[Any], schema: str) -> dict[str, str]:
     figures = await db.execute(_FIGURES, (schema,))
     [row] = await figures.fetchall()
     names = [column.name for column in figures.description or ()]
-    pending = len(schemas.MIGRATIONS) - await schemas.version_of(db, schema)
-    found |= {"store": "postgresql", "schema": schema, "pending_migrations": pending}
+    found |= {"store": "postgresql", "schema": schema, "migration": len(MIGRATIONS)}
     return {name: str(value) for name, value in [*found.items(), *zip(names, row, strict=True)]}

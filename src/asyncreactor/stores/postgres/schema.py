@@ -49,6 +49,11 @@ def script(schema: str, version: int, role: str | None = None, *, exists: bool =
     return "\n\n".join(parts)
 
 
+async def exists(db: AsyncConnection[Any], schema: str) -> bool:
+    found = await db.execute("SELECT FROM pg_namespace WHERE nspname = %s", (schema,))
+    return found.rowcount > 0
+
+
 async def version_of(db: AsyncConnection[Any], schema: str) -> int:
     """Raises `Refused` if this release, or this role, cannot use the database."""
     if db.info.server_version // 10_000 < _OLDEST_SERVER:
@@ -81,6 +86,21 @@ async def version_of(db: AsyncConnection[Any], schema: str) -> int:
     return int(version or 0)
 
 
+async def require_latest(db: AsyncConnection[Any], schema: str) -> None:
+    """For a command that only looks, and so must not make or change a schema."""
+    version = await version_of(db, schema)
+    if not version:
+        raise Refused(
+            f"there is no store in the schema {schema} of the database {db.info.dbname}. Check "
+            "the URL, or make one with `asyncreactor migrate`."
+        )
+    if version < len(MIGRATIONS):
+        raise Refused(
+            f"the schema {schema} has version {version}, and migration {version + 1} is pending. "
+            "Run `asyncreactor migrate`."
+        )
+
+
 async def migrate(db: AsyncConnection[Any], schema: str, role: str | None = None) -> int:
     """Apply what is pending, once, and wholly or not at all. Gives the version that it had."""
     version = await version_of(db, schema)
@@ -89,10 +109,12 @@ async def migrate(db: AsyncConnection[Any], schema: str, role: str | None = None
     try:
         async with db.transaction():
             await db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            # A process that freezes here must not keep all the others from starting.
+            await db.execute("SET LOCAL idle_in_transaction_session_timeout = '5s'")
             await db.execute("SELECT pg_advisory_xact_lock(hashtext(%s), -1)", (schema,))
             version = await version_of(db, schema)  # Another process may have got there first.
-            found = await db.execute("SELECT FROM pg_namespace WHERE nspname = %s", (schema,))
-            await db.execute(script(schema, version, role, exists=found.rowcount > 0).encode())
+            statements = script(schema, version, role, exists=await exists(db, schema))
+            await db.execute(statements.encode())
     except errors.InsufficientPrivilege as error:
         raise Refused(
             f"the schema {schema} needs migration {version + 1}, which the role {db.info.user} may "

@@ -43,8 +43,10 @@ class PostgresStore:
     partitions = 1
 
     def __init__(self, url: str, namespace: str, provider: CredentialProvider | None) -> None:
-        self._address = Address(url, provider)
-        self._schema = self._address.quoted_schema
+        self.address = Address(url, provider)
+        #: Whether it applies pending migrations, or refuses to open.
+        self.migrates = True
+        self._schema = self.address.quoted_schema
         self._namespace = namespace
         self._hints = HintLine(self._connect, self._schema, namespace)
         self._sessions: dict[Lane, Session] = {}
@@ -79,10 +81,11 @@ class PostgresStore:
         await self._hints.close()
 
     async def _connect(self) -> Session:
-        db = await self._address.connect()
+        db = await self.address.connect()
         try:
             if self._open or not self._sessions:  # After a failover it may be another database.
-                await schema.migrate(db, self._address.schema)
+                prepare = schema.migrate if self.migrates else schema.require_latest
+                await prepare(db, self.address.schema)
             # A pooler makes up the number that it gives at login.
             [(pid,)] = await (await db.execute("SELECT pg_backend_pid()")).fetchall()
             return Session(db, direct=pid == db.info.backend_pid)
@@ -92,7 +95,7 @@ class PostgresStore:
 
     def _unreachable(self, error: BaseException) -> Unreachable:
         problem = " ".join(str(error).split()) or "it did not answer in time"
-        return Unreachable(f"{self._address.shown}: {problem}")
+        return Unreachable(f"{self.address.shown}: {problem}")
 
     async def execute(
         self, ops: Sequence[Op[Any]], lane: Lane, timeout: float
@@ -173,9 +176,9 @@ class PostgresStore:
 
     async def diagnose(self) -> dict[str, str]:
         try:
-            async with asyncio.timeout(_PATIENCE), await self._address.connect() as db:
+            async with asyncio.timeout(_PATIENCE), await self.address.connect() as db:
                 pooled = not self._sessions["write"].direct
-                return await health.settings(db, self._address.schema) | {"pooled": str(pooled)}
+                return await health.settings(db, self.address.schema) | {"pooled": str(pooled)}
         except _TROUBLE as error:
             raise self._unreachable(error) from None
 
