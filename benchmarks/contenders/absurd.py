@@ -81,9 +81,11 @@ class Inline(Absurd):
 
     async def _finish(self, client: AsyncAbsurd, task_id: str) -> Any:
         await client.work_batch()
-        while (found := await client.fetch_task_result(task_id)).state in ("pending", "running"):
+        while True:
+            found = await client.fetch_task_result(task_id)
+            if found.state not in ("pending", "running"):
+                return found
             await asyncio.sleep(POLL)  # Another caller has claimed it.
-        return found
 
 
 @asynccontextmanager

@@ -1,8 +1,5 @@
 """Damage to one run or gate stays with it. A closed store says that it is closed."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 import redis
 
@@ -10,17 +7,17 @@ from asyncreactor.stores.ops import OK, Commit, Offer, Read, Take
 from asyncreactor.stores.protocol import Damaged, Unreachable
 from tests.stores.driver import LONG, acquire, release
 from tests.support.shared_redis import namespace_keys
+from tests.support.sql_stores import execute, is_sql
 
-pytestmark = pytest.mark.parametrize("url", ["sqlite", "redis"], indirect=True)
+pytestmark = pytest.mark.parametrize("url", ["sqlite", "redis", "postgres"], indirect=True)
 
 
 def damage(store, kind, change):
     """Change the stored state of the run or gate called "bad"."""
-    if store.url.startswith("sqlite"):
+    if is_sql(store.url):
         where = {"run": "id = 'bad'", "gate": "name = 'bad'"}[kind]
-        with closing(sqlite3.connect(store.url.removeprefix("sqlite:///"))) as db, db:
-            [(state,)] = db.execute(f"SELECT state FROM {kind}s WHERE {where}")
-            db.execute(f"UPDATE {kind}s SET state = ? WHERE {where}", (change(state),))
+        [(state,)] = execute(store.url, f"SELECT state FROM {kind}s WHERE {where}")
+        execute(store.url, f"UPDATE {kind}s SET state = ? WHERE {where}", change(state))
     else:
         [key] = namespace_keys(store.url, f"{store.namespace}*:{kind}:bad")
         field = {"run": "run", "gate": "state"}[kind]

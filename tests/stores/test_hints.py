@@ -5,7 +5,13 @@ import pytest
 from asyncreactor.stores.ops import Blob, Claim, Commit, Join, Leave, Nudge, Offer, Read
 from asyncreactor.stores.protocol import WORK
 from tests.stores.driver import LONG, acquire, driving, hears, post, release
+from tests.support.stores import stores
 from tests.support.waiting import eventually
+
+
+@pytest.fixture(params=stores("sqlite", "redis", "cluster", "postgres", "pgbouncer"))
+def url(request):
+    return request.getfixturevalue(f"{request.param}_url")
 
 
 @pytest.fixture(params=["itself", "another"])

@@ -1,8 +1,5 @@
 """A store is shared with later releases, which add fields and raise the format of a run."""
 
-import sqlite3
-from contextlib import closing
-
 import msgspec
 import pytest
 import redis
@@ -10,8 +7,9 @@ import redis
 from asyncreactor.stores.ops import LOST, MAIL, OK, Commit, Join, Leave, Offer, Renew, Take
 from tests.stores.driver import LONG, acquire, chunks, opening, post, release
 from tests.support.shared_redis import namespace_keys
+from tests.support.sql_stores import execute, is_sql
 
-pytestmark = pytest.mark.parametrize("url", ["sqlite", "redis"], indirect=True)
+pytestmark = pytest.mark.parametrize("url", ["sqlite", "redis", "postgres"], indirect=True)
 
 NEW = {"later": {"list": [1, "two"], "flag": False}, "original": "text"}
 #: Where each store has it: a table and a condition, or a key and a field.
@@ -26,11 +24,10 @@ def stored(store, what, new=None):
     """Read a stored map, or replace it."""
     table, where, key, field = PLACES[what]
     data = new and msgspec.msgpack.encode(new)
-    if store.url.startswith("sqlite"):
-        with closing(sqlite3.connect(store.url.removeprefix("sqlite:///"))) as db, db:
-            if data:
-                db.execute(f"UPDATE {table} SET state = ? WHERE {where}", (data,))
-            [(data,)] = db.execute(f"SELECT state FROM {table} WHERE {where}")
+    if is_sql(store.url):
+        if data:
+            execute(store.url, f"UPDATE {table} SET state = ? WHERE {where}", data)
+        [(data,)] = execute(store.url, f"SELECT state FROM {table} WHERE {where}")
     else:
         [key] = namespace_keys(store.url, f"{store.namespace}*:{key}")
         with redis.Redis.from_url(store.url) as client:
