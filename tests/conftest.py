@@ -1,4 +1,5 @@
 import logging
+import os
 import signal
 import uuid
 
@@ -29,6 +30,9 @@ def pytest_terminal_summary(terminalreporter):
 def _no_ambient_store(monkeypatch):
     """A developer's own ASYNCREACTOR_URL must never receive a test's runs."""
     monkeypatch.delenv("ASYNCREACTOR_URL", raising=False)
+    monkeypatch.delenv("ASYNCREACTOR_KEYS", raising=False)
+    if keys := os.environ.get("ASYNCREACTOR_TEST_KEYS"):
+        monkeypatch.setenv("ASYNCREACTOR_KEYS", keys)
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from asyncreactor import ReactorError, RunNotFound, ScheduleNotFound
-from asyncreactor.cli import actions, gates, schedules
+from asyncreactor.cli import actions, gates, keys, schedules
 from asyncreactor.cli._terminal import CommandError, Exit, UsageError, exit_with
 from asyncreactor.cli.dashboard import dashboard
 from asyncreactor.cli.demo import demo
@@ -59,6 +59,8 @@ _schedules.command(schedules.resume)
 _schedules.command(schedules.trigger)
 _schedules.command(schedules.backfill)
 _schedules.command(schedules.delete)
+_keys = app.command(App(name="keys", help="Make encryption keys.", group=_FIX))
+_keys.command(keys.new)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -74,7 +74,7 @@ class Where:
         options: dict[str, Any] = {} if self.namespace is None else {"namespace": self.namespace}
         try:
             return Runtime(self.url, **options)
-        except ValueError as error:
+        except (ValueError, ImportError) as error:
             raise CommandError(error) from None
 
     def command(self, *words: str, runs_code: bool = False) -> str:

@@ -10,7 +10,7 @@ from asyncreactor.basics.clock import Clock
 from asyncreactor.basics.tasks import background, resolve
 from asyncreactor.errors import IncompatibleRun, StoreUnavailable
 from asyncreactor.stores.ops import Op
-from asyncreactor.stores.protocol import Damaged, Lane, Store, Unreachable
+from asyncreactor.stores.protocol import Damaged, Executor, Lane, Unreachable
 
 _CROWD, _MOST_OPS = 64, 256
 _MOST_BYTES = 4 * 2**20
@@ -62,7 +62,7 @@ class Request(Job):
 class Committer:
     """Sends one lane's jobs from a task of its own, so no caller's cancellation can cut a write."""
 
-    def __init__(self, store: Store, lane: Lane, clock: Clock) -> None:
+    def __init__(self, store: Executor, lane: Lane, clock: Clock) -> None:
         self._store = store
         self._lane = lane
         self._crowd = _CROWD if lane == "write" else _MOST_OPS

@@ -14,6 +14,8 @@ from asyncreactor.basics.log import log
 from asyncreactor.basics.tasks import background
 from asyncreactor.connection.committer import Committer, Request
 from asyncreactor.connection.heartbeat import TRUST, Heartbeat
+from asyncreactor.encryption.cipher import Cipher
+from asyncreactor.encryption.store import EncryptingStore
 from asyncreactor.errors import InvalidState, RunNotFound, StoreUnavailable
 from asyncreactor.journal import pages as paging
 from asyncreactor.stores import ops
@@ -32,8 +34,10 @@ def not_found(run_id: str) -> RunNotFound:
 
 
 class Connection:
-    def __init__(self, store: Store, ttl: float) -> None:
+    def __init__(self, store: Store, ttl: float, cipher: Cipher) -> None:
         self.store = store
+        self.cipher = cipher
+        executor = EncryptingStore(store, cipher) if cipher.header else store
         self.ttl = milliseconds(ttl)
         #: Seconds for which an operation is tried.
         self.patience = ttl * TRUST
@@ -41,9 +45,9 @@ class Connection:
         self.address = os.urandom(9).hex()
         self.clock = Clock()
         self.errors = ErrorBook()
-        self.writer = Committer(store, "write", self.clock)
-        self._reader = Committer(store, "read", self.clock)
-        self._beater = Committer(store, "heartbeat", self.clock)
+        self.writer = Committer(executor, "write", self.clock)
+        self._reader = Committer(executor, "read", self.clock)
+        self._beater = Committer(executor, "heartbeat", self.clock)
         self.heartbeat = Heartbeat(self._beater, ttl)
         self._serial = itertools.count()
         self._stamp = 0

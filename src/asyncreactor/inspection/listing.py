@@ -16,6 +16,7 @@ from asyncreactor.definition.labels import LabelValue, checked_labels
 from asyncreactor.errors import IncompatibleRun, InvalidInput
 from asyncreactor.inspection.namespace import ask_all
 from asyncreactor.inspection.reports import RunSummary
+from asyncreactor.journal.sealed import shown
 from asyncreactor.outcomes import Status
 from asyncreactor.stores import finding, lanes, ops
 
@@ -44,7 +45,7 @@ def summarise(info: ops.RunInfo) -> RunSummary:
         due=None if info.due == ops.NEVER else moment(info.due),
         live=bool(info.owner),
         attention=bool(info.attention),
-        note=info.note,
+        note=shown(info.note),
         cursor=f"{info.created:0{_DIGITS}d}{info.id}",
         labels=finding.by_name(info.labels),
         priority=lanes.priority_of(info.queue),

@@ -8,6 +8,7 @@ from typing import TypeVar
 from asyncreactor.basics.clock import moment
 from asyncreactor.connection.connection import Connection
 from asyncreactor.inspection.reports import Census, GateReport, QueueReport, WorkerReport
+from asyncreactor.journal.sealed import shown
 from asyncreactor.outcomes import Status
 from asyncreactor.stores import ops
 
@@ -58,7 +59,7 @@ def _describe(info: ops.GateInfo, now: int) -> GateReport:
     return GateReport(
         id=info.gate,
         kind=info.gate.partition(":")[0],
-        key=info.label,
+        key=shown(info.label),
         holders=info.holders,
         waiters=info.waiters,
         held_by=tuple(entry.run for entry in info.entries if entry.granted)[:_FRONT],

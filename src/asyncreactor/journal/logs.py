@@ -18,6 +18,7 @@ import msgspec
 
 from asyncreactor.errors import IncompatibleRun
 from asyncreactor.journal import records as r
+from asyncreactor.journal import sealed
 from asyncreactor.journal.compaction import compacted
 from asyncreactor.journal.node_state import NodeState, fold_node
 from asyncreactor.journal.state import RunState, fold_run
@@ -67,6 +68,8 @@ def seal(content: Any) -> bytes:
 def unseal(decoder: msgspec.msgpack.Decoder[T], chunk: bytes, log: str) -> T:
     body = memoryview(chunk)[:-4]
     if not body or zlib.crc32(body).to_bytes(4) != chunk[-4:]:
+        if sealed.is_sealed(chunk):
+            raise IncompatibleRun(f"its log `{log}` {sealed.problem(chunk)}")
         problem = "a chunk is missing, truncated or altered"
         raise IncompatibleRun(f"the journal is damaged, in its log `{log}`: {problem}")
     try:

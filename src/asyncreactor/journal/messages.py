@@ -11,6 +11,8 @@ Wish: TypeAlias = Literal["undo", "cancel", "recover", "dismiss", "repair"]
 
 #: A spawned run and its parent's rollback race for this slot.
 BEGIN = "begin"
+#: Begins the slot of a letter that has an id.
+BY_ID = "id:"
 
 
 class Message(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):

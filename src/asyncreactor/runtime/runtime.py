@@ -24,6 +24,8 @@ from asyncreactor.definition.kinds.interrupt import correlation_name
 from asyncreactor.definition.labels import LabelValue
 from asyncreactor.definition.plan import Plan
 from asyncreactor.definition.run_options import NO_OPTIONS
+from asyncreactor.encryption.cipher import Cipher, Mode
+from asyncreactor.encryption.keys import Keys, checked_keys
 from asyncreactor.engine.step_context import Instrument
 from asyncreactor.errors import DefinitionError, InvalidState, RunNotFound
 from asyncreactor.inspection import GateReport, RunSummary
@@ -87,6 +89,9 @@ class Runtime:
 
     `credential_provider` is a redis-py `CredentialProvider`, for a login that rotates. It is asked
     for each new connection to Redis, in place of a user and password in the URL.
+
+    `keys`, or else ASYNCREACTOR_KEYS, encrypt the stored values: the first writes, and all read.
+    With `encrypt=False` new runs stay in the clear, and with "strict" such runs are refused.
     """
 
     def __init__(
@@ -104,6 +109,8 @@ class Runtime:
         carry: Iterable[ContextVar[Any]] = (),
         handle_signals: bool = False,
         credential_provider: CredentialProvider | None = None,
+        keys: Keys | None = None,
+        encrypt: Mode = True,
         max_value_size: int = 64 * 2**20,
         max_depth: int = 32,
         max_id_length: int = 256,
@@ -114,6 +121,7 @@ class Runtime:
             )
         self._url = url or os.environ.get("ASYNCREACTOR_URL") or _DEFAULT_URL
         self._store = make_store(self._url, namespace, credential_provider)
+        self._cipher = Cipher(checked_keys(keys), encrypt, namespace)
         self._ttl = checks.seconds(lease_ttl, "lease_ttl=", zero=False)
         self._retention = checks.seconds(retention, "retention=")
         self._limits = Limits(
@@ -159,7 +167,7 @@ class Runtime:
     async def __aenter__(self) -> Self:
         if self._opened is not None:
             raise InvalidState("this runtime is open already")
-        connection = Connection(self._store, self._ttl)
+        connection = Connection(self._store, self._ttl, self._cipher)
         services = self._opened = Services(
             connection, self._plans, self._limits, self._retention, self._listeners, Launcher
         )

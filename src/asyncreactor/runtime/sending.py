@@ -104,7 +104,7 @@ def _letter(services: Services, plan: Plan | None, name: str, payload: object) -
 def _slot(connection: Connection, id: str | None) -> Iterator[str]:
     """With no id, a slot only guards against a repeat of the request, so it can serve again."""
     if id is not None:
-        yield f"id:{id}"
+        yield messages.BY_ID + id
         return
     spare = connection.spare_slots
     slot = spare.pop() if spare else f"by:{connection.token()}"

@@ -8,6 +8,7 @@ import msgspec
 from asyncreactor.basics.log import log
 from asyncreactor.connection.connection import Connection
 from asyncreactor.errors import IncompatibleRun
+from asyncreactor.journal import sealed
 from asyncreactor.journal.logs import seal, unseal
 from asyncreactor.schedules.state import State
 from asyncreactor.stores import ops
@@ -18,6 +19,8 @@ _STATE = msgspec.msgpack.Decoder(State)
 
 
 def _decode(name: str, data: bytes) -> State:
+    if sealed.is_sealed(data):
+        raise IncompatibleRun(f"the schedule `{name}` {sealed.problem(data)}")
     try:
         return unseal(_STATE, data, name)
     except IncompatibleRun:

@@ -32,15 +32,7 @@ class CredentialProvider(Protocol):
         """The password that is valid now, or the user and the password."""
 
 
-class Store(Protocol):
-    #: Known once the store is open.
-    partitions: int
-
-    async def open(self) -> int:
-        """Connect, and return the store's time. Raises `Unreachable`."""
-
-    async def close(self) -> None: ...
-
+class Executor(Protocol):
     async def execute(
         self, ops: Sequence[Op[Any]], lane: Lane, timeout: float
     ) -> tuple[int | None, list[Any]]:
@@ -49,6 +41,16 @@ class Store(Protocol):
         Returns the store's time in milliseconds, if it answered, and a reply for each operation.
         A reply may be an `Unreachable` or a `Damaged`. A lane takes one call at a time.
         """
+
+
+class Store(Executor, Protocol):
+    #: Known once the store is open.
+    partitions: int
+
+    async def open(self) -> int:
+        """Connect, and return the store's time. Raises `Unreachable`."""
+
+    async def close(self) -> None: ...
 
     async def listen(self, channel: str, deliver: Callable[[str], None]) -> None:
         """Deliver a channel's hints until cancelled or `Unreachable`. An empty one comes first.

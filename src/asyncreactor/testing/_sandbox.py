@@ -49,6 +49,7 @@ class Sandbox(Runtime):
             reactors=reactors,
             schedules=schedules,
             carry=carry,
+            keys=(),
             lease_ttl=checks.FOREVER,
             retention=checks.FOREVER,
             state=state,
