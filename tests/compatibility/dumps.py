@@ -25,7 +25,7 @@ def dump_sqlite(url):
         return "\n".join([*pragmas, *db.iterdump(), ""])
 
 
-def dump_redis(url):
+def dump_redis(url, namespace=NAMESPACE):
     """One key to a line. Bytes are written as Latin-1."""
     lines = []
     with redis.Redis.from_url(url, decode_responses=True, encoding="latin-1") as client:
@@ -35,9 +35,9 @@ def dump_redis(url):
             "set": lambda key: sorted(client.smembers(key)),
             "zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True)),
         }
-        for raw in sorted(namespace_keys(url, NAMESPACE)):
+        for raw in sorted(namespace_keys(url, namespace)):
             key, kind = raw.decode("latin-1"), client.type(raw)
-            entry = [key.removeprefix(NAMESPACE), kind, client.pexpiretime(key), readers[kind](key)]
+            entry = [key.removeprefix(namespace), kind, client.pexpiretime(key), readers[kind](key)]
             lines.append(json.dumps(entry, sort_keys=True) + "\n")
     return "".join(lines)
 

@@ -59,7 +59,7 @@ _schedules.command(schedules.resume)
 _schedules.command(schedules.trigger)
 _schedules.command(schedules.backfill)
 _schedules.command(schedules.delete)
-_keys = app.command(App(name="keys", help="Make encryption keys.", group=_FIX))
+_keys = app.command(App(name="keys", default_command=keys.view, group=_FIX))
 _keys.command(keys.new)
 
 

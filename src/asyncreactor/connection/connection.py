@@ -16,7 +16,7 @@ from asyncreactor.connection.committer import Committer, Request
 from asyncreactor.connection.heartbeat import TRUST, Heartbeat
 from asyncreactor.encryption.cipher import Cipher
 from asyncreactor.encryption.store import EncryptingStore
-from asyncreactor.errors import InvalidState, RunNotFound, StoreUnavailable
+from asyncreactor.errors import IncompatibleRun, InvalidState, RunNotFound, StoreUnavailable
 from asyncreactor.journal import pages as paging
 from asyncreactor.stores import ops
 from asyncreactor.stores.protocol import Refused, Store, Unreachable
@@ -119,11 +119,14 @@ class Connection:
 
     async def read_pages(self, pages: Pages, numbers: Sequence[int]) -> list[bytes]:
         found = await self.read(pages.run_id, *paging.log_names(pages, numbers))
-        return [
-            value
-            for number, chunks in zip(numbers, found.logs, strict=True)
-            for value in paging.unpack_page(pages, number, chunks)
-        ]
+        try:
+            return [
+                value
+                for number, chunks in zip(numbers, found.logs, strict=True)
+                for value in paging.unpack_page(pages, number, chunks)
+            ]
+        except IncompatibleRun as error:
+            raise paging.UnreadablePage(f"cannot read run {pages.run_id!r}: {error}") from None
 
     def listen(self, channel: str, deliver: Callable[[str], None]) -> "asyncio.Task[Any]":
         """Deliver hints until the task is cancelled. An empty one says that some may be lost."""

@@ -33,6 +33,7 @@ class Cipher:
         self.encrypts = bool(keys and mode)
         self._namespace = namespace
         self._keys = {sealed.header(_id_of(key)): key for key in keys}
+        self.key_ids = [_id_of(key).hex() for key in self._keys.values()]
         #: The header of what the first key seals. It is empty if there are no keys.
         self.header = next(iter(self._keys), b"")
         if keys:
@@ -67,11 +68,11 @@ class Cipher:
     def decrypt(self, owner: str, place: str, stored: bytes, required: bool) -> bytes:
         """What cannot be opened stays sealed, so that it harms only what needs it."""
         if (key := self._keys.get(stored[:HEADER_SIZE])) is None:
-            refused = (required or self.strict) and stored and not sealed.is_sealed(stored)
-            if not refused:
+            if not stored or sealed.is_sealed(stored):
                 return stored
-            damaged = sealed.MAGIC + stored[1:HEADER_SIZE] in self._keys
-            return sealed.ALTERED if damaged else sealed.IN_THE_CLEAR
+            if sealed.MAGIC + stored[1:HEADER_SIZE] in self._keys:
+                return sealed.ALTERED
+            return sealed.IN_THE_CLEAR if required or self.strict else stored
         if len(salt := stored[HEADER_SIZE:_BODY]) < _SALT_SIZE:
             return sealed.ALTERED
         aead = self._aead(_derived(key, salt))
@@ -90,7 +91,7 @@ class Cipher:
             return text
         try:
             stored = base64.b64decode(text.removeprefix(sealed.TEXT_PREFIX))
-            return self.decrypt(owner, place, stored, required=True).decode() or text
+            return self.decrypt(owner, place, stored, required=True).decode()
         except ValueError:  # No UTF-8 begins as sealed data does.
             return text
 

@@ -62,8 +62,8 @@ class Sealer:
 
     def _note(self, run_id: str, note: str, header: bytes) -> str:
         """A process with the wrong key must be able to say so to one with the right key."""
-        if (problem := sealed.problem_in(note)) is not None:
-            return f"a part of it {problem}"
+        if sealed.reports_a_problem(note):
+            return note
         return self._cipher.encrypt_text(header, run_id, _NOTE, note)
 
     def _message(self, run_id: str, message: bytes, stamp: bytes) -> Blob:

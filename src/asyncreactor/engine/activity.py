@@ -19,6 +19,7 @@ from asyncreactor.engine.waits import Sleeper
 from asyncreactor.errors import IncompatibleRun, StoreUnavailable
 from asyncreactor.journal import records as r
 from asyncreactor.journal.logs import Log
+from asyncreactor.journal.pages import UnreadablePage
 from asyncreactor.journal.paths import lineage, pattern
 from asyncreactor.values.failures import ErrorInfo
 from asyncreactor.values.packed import Packed, Value
@@ -247,6 +248,8 @@ class Activity(Arguments[N]):
         self.run.code.raise_if_interrupted(error)
         if isinstance(error, StoreUnavailable) and not (error.run_id or self.run.pages.reachable):
             raise error  # It was reading a page of this run.
+        if isinstance(error, UnreadablePage):
+            raise error
 
     def refuse(self, error: BaseException) -> Verdict:
         """Fail on an error from the plumbing around a node, unless the node is not to blame."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Raw
 
-from asyncreactor.errors import ReactorError
+from asyncreactor.errors import IncompatibleRun, ReactorError
 from asyncreactor.journal import logs
 from asyncreactor.outcomes import Success
 from asyncreactor.values import wire
@@ -14,6 +14,10 @@ from asyncreactor.values.results import Pages
 
 class MissingPage(ReactorError):
     """The store has lost a page of a map or a stream."""
+
+
+class UnreadablePage(IncompatibleRun):
+    """A page is damaged or under another key, which is no failure of the step that reads it."""
 
 
 def log_names(pages: Pages, numbers: Sequence[int]) -> list[str]:

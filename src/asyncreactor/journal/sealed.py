@@ -16,10 +16,11 @@ TEXT_PREFIX = "\x1eencrypted:"
 HIDDEN = "(encrypted)"
 
 _ALTERED = "fails authentication: it was altered, or moved from another place"
-_IN_THE_CLEAR = "is not encrypted, and this process accepts it only if it is"
+_IN_THE_CLEAR = "must be encrypted, but is not: it was replaced, or stored without a key"
 _NEWER = "is encrypted in a way that only a later release reads"
 _LACKS = "is encrypted with the key {}, which this process does not have"
-_ANY_PROBLEM = re.compile("|".join([_ALTERED, _IN_THE_CLEAR, _NEWER, _LACKS.format("[0-9a-f]+")]))
+_PROBLEMS = "|".join([_ALTERED, _IN_THE_CLEAR, _NEWER, _LACKS.format("[0-9a-f]+")])
+_REPORT = re.compile(f"(cannot read run .+: )?its log `[^`]+` ({_PROBLEMS})")
 
 
 def header(key_id: bytes, scheme: bytes = _SCHEME) -> bytes:
@@ -47,10 +48,9 @@ def problem(data: bytes) -> str:
     return _IN_THE_CLEAR if data == IN_THE_CLEAR else _ALTERED
 
 
-def problem_in(text: str) -> str | None:
-    """The part of a message that came from `problem`. It has none of the user's values."""
-    found = _ANY_PROBLEM.search(text)
-    return found and found[0]
+def reports_a_problem(note: str) -> bool:
+    """Whether a note only says that a log could not be opened, and so has no value in it."""
+    return _REPORT.fullmatch(note) is not None
 
 
 def shown(text: str) -> str:

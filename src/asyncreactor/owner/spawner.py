@@ -8,7 +8,7 @@ from asyncreactor.definition.run_options import RunOptions
 from asyncreactor.engine.phase import RunPhase
 from asyncreactor.engine.ports import Recorder
 from asyncreactor.engine.tasks import RunTasks
-from asyncreactor.errors import RunConflict
+from asyncreactor.errors import IncompatibleRun, RunConflict
 from asyncreactor.journal import logs, messages, outcomes
 from asyncreactor.journal import records as r
 from asyncreactor.journal.state import RunState
@@ -79,8 +79,11 @@ class Spawner:
 
     async def outcome(self, run_id: str) -> bytes | None:
         found = await self._connection.read(run_id, logs.OUTCOME)
-        if found.info.status in ENDED or await self._left_aborted(found.info):
-            return outcomes.stored(found.info.format, found.logs[0])[1]
+        try:
+            if found.info.status in ENDED or await self._left_aborted(found.info):
+                return outcomes.stored(found.info.format, found.logs[0])[1]
+        except IncompatibleRun as error:
+            raise IncompatibleRun(f"cannot read run {run_id!r}: {error}") from None
         return None
 
     async def _left_aborted(self, info: ops.RunInfo) -> bool:
