@@ -28,6 +28,7 @@ SUITES = {
     "scale": "large maps, long chains, wake-ups among many waits, memory and stored bytes",
     "loops": "the time of a turn, and the size of a run, after 100,000 turns",
     "service": "a page by label, a run behind another tenant's backlog, and idle schedules",
+    "encryption": "workload E with keys, beside the same without",
     "release": "A to E and a contended lock, beside release 0.1.0 from this clone",
 }
 
@@ -37,7 +38,7 @@ def parse() -> argparse.Namespace:
         prog="python -m benchmarks",
         description=__doc__,
         epilog="suites:\n"
-        + "".join(f"  {name:10}{about}\n" for name, about in SUITES.items())
+        + "".join(f"  {name:12}{about}\n" for name, about in SUITES.items())
         + "\nThe exit status is 1 after a wrong result or an error, and 0 after a missed target.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

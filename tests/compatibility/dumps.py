@@ -12,6 +12,8 @@ from tests.support.shared_redis import namespace_keys
 FIXTURES = Path(__file__).with_name("format_1")
 #: The namespace in the fixtures.
 NAMESPACE = "fixture"
+#: The key of those that are encrypted.
+KEY = bytes(range(32))
 
 
 def sqlite_file(url):

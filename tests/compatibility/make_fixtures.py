@@ -168,13 +168,32 @@ async def populate_2_service(stage):
     await stage.runtime.schedules.put(yearly)
 
 
-POPULATE = {"1": populate_1, "2": populate_2, "2_service": populate_2_service}
+async def populate_2_encrypted(stage):
+    with mock.patch.object(stage.runtime._cipher, "encrypts", False):
+        mixed = await stage.run("mixed", s.approval, 1)
+    await mixed.resume("first", 10)
+    await stage.run("completed", s.fan, ITEMS)
+    await (await s.ask.using(id="sent-to").start(0)).send("reply", 7, id="event-1")
+    await stage.block("crashed", s.guarded, -1, at="run gated")
+    await stage.block("crashed-in-map", s.fan, ITEMS, at="run each[3]")
+    yearly = Schedule("yearly", s.line, cron="0 0 1 6 *", inputs={"n": 0})
+    await stage.runtime.schedules.put(yearly)
+    await stage.runtime.schedules.pause("yearly")
+
+
+POPULATE = {
+    "1": populate_1,
+    "2": populate_2,
+    "2_service": populate_2_service,
+    "2_encrypted": populate_2_encrypted,
+}
 
 
 async def capture(url, dump, populate):
     world = s.World()
     century = timedelta(days=36_500)
-    runtime = Runtime(url, namespace=dumps.NAMESPACE, retention=century, state=world)
+    keys = [dumps.KEY] if populate is populate_2_encrypted else []
+    runtime = Runtime(url, namespace=dumps.NAMESPACE, retention=century, state=world, keys=keys)
     if url.startswith("sqlite"):
         store_of(runtime).clock = lambda: time.time() - BACK
     async with runtime:

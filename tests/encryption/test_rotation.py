@@ -230,3 +230,22 @@ async def test_release_0_1_0_leaves_an_encrypted_run_alone(
         assert await chunks_of(store, run.id, "main") == before
         async with Worker(runtime):
             assert (await run.result(timeout=60)).value == "n"
+
+
+async def test_an_owner_without_the_key_hands_over_when_encrypted_mail_comes(open_runtime, ledger):
+    hold = Hold()
+    work = ledger.step("work", run=hold)
+
+    @reactor
+    def saga() -> str:
+        return join(work(), interrupt("more", str))
+
+    async with open_runtime() as keyless, open_runtime(keys=[NEW], reactors=[saga]) as keyed:
+        caller = asyncio.create_task(saga.using(id="r", runtime=keyless).run())
+        await hold.reached()
+        await keyed.get("r").send("more", "mail")
+        hold.release()
+        with pytest.raises(IncompatibleRun, match=id_of(NEW)):
+            await caller
+        assert (await keyed.advance("r")).unwrap() == "work mail"
+    assert ledger.events == ["run work"]
