@@ -16,7 +16,14 @@ from asyncreactor.connection.lease import Exists, Lease
 from asyncreactor.definition.plan import Plan
 from asyncreactor.engine.phase import ONLY_WAITS
 from asyncreactor.engine.user_code import INTERRUPTIONS
-from asyncreactor.errors import Busy, InvalidState, LeaseLost, ReactorError, StoreUnavailable
+from asyncreactor.errors import (
+    Busy,
+    IncompatibleRun,
+    InvalidState,
+    LeaseLost,
+    ReactorError,
+    StoreUnavailable,
+)
 from asyncreactor.journal import messages, outcomes
 from asyncreactor.journal.logs import Journal
 from asyncreactor.outcomes import Pending, Status, Success
@@ -182,7 +189,10 @@ class Owner:
         run.mailbox.deaf = False
         if run.phase.reason == ONLY_WAITS and not run.phase.over:
             run.phase.reset()
-        await run.mailbox.fetch()
+        try:
+            await run.mailbox.fetch()
+        except IncompatibleRun as error:
+            run.trouble(error)
         run.recorder.show_status()
 
     async def _outlast_bodies(self, run: LoadedRun) -> None:
