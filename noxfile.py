@@ -10,8 +10,9 @@ nox.options.sessions = ["tests"]
 nox.options.default_venv_backend = "venv"
 nox.options.reuse_venv = "yes"
 
-CONDA_REDIS = Path(__file__).parent / ".nox" / "redis"
-SERVERS = ("redis-server", "valkey-server")
+#: Where conda-forge's builds go, of the servers that the machine lacks.
+CONDA = Path(__file__).parent / ".nox" / "servers"
+REDIS = ("redis-server", "valkey-server")
 
 
 def install(session: nox.Session, *tools: str) -> None:
@@ -19,20 +20,30 @@ def install(session: nox.Session, *tools: str) -> None:
     session.install("--no-compile", "--editable", "." if tools else ".[dev]", *tools)
 
 
-def provide_redis(session: nox.Session) -> None:
-    """Put conda-forge's redis-server on the session's PATH, unless there is a Redis already."""
-    if os.environ.get("ASYNCREACTOR_TEST_REDIS_URL") or any(map(shutil.which, SERVERS)):
-        return
-    if not (CONDA_REDIS / "bin" / "redis-server").exists():
-        conda = shutil.which("micromamba") or shutil.which("conda")
-        if conda is None or docker_runs(session):
-            return  # The tests use a container, or say what they skipped.
+def lacking_servers(session: nox.Session) -> dict[str, str]:
+    """Their packages, by the name of a program in each."""
+    lacking = {}
+    if not (os.environ.get("ASYNCREACTOR_TEST_REDIS_URL") or any(map(shutil.which, REDIS))):
+        lacking["redis-server"] = "redis-server"
+    debians = any(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
+    if not (
+        os.environ.get("ASYNCREACTOR_TEST_POSTGRES_URL") or debians or shutil.which("postgres")
+    ):
+        lacking["postgres"] = "postgresql"
+    return {} if lacking and docker_runs(session) else lacking
+
+
+def provide_servers(session: nox.Session) -> None:
+    """Put those on the session's PATH. Without conda, the tests say what they skipped."""
+    lacking, conda = lacking_servers(session), shutil.which("micromamba") or shutil.which("conda")
+    if conda and not all((CONDA / "bin" / program).exists() for program in lacking):
         session.run(
-            *(conda, "create", "--yes", "--quiet", "--prefix", str(CONDA_REDIS)),
-            *("--override-channels", "--channel", "conda-forge", "redis-server"),
+            *(conda, "create", "--yes", "--quiet", "--prefix", str(CONDA)),
+            *("--override-channels", "--channel", "conda-forge", *lacking.values()),
             external=True,
         )
-    session.env["PATH"] = os.pathsep.join([os.environ["PATH"], str(CONDA_REDIS / "bin")])
+    if lacking:
+        session.env["PATH"] = os.pathsep.join([os.environ["PATH"], str(CONDA / "bin")])
 
 
 def docker_runs(session: nox.Session) -> bool:
@@ -42,10 +53,17 @@ def docker_runs(session: nox.Session) -> bool:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the test suite on SQLite and Redis."""
+    """Run the test suite."""
     install(session)
-    provide_redis(session)
+    provide_servers(session)
     session.run("pytest", "-n", "4", *session.posargs)
+
+
+@nox.session
+def postgres(session: nox.Session) -> None:
+    """Run every test that takes a store on PostgreSQL, and again through PgBouncer."""
+    session.env["ASYNCREACTOR_TEST_STORES"] = "postgres,pgbouncer"
+    tests(session)
 
 
 @nox.session(python=["3.12", "3.13", "3.14"])
@@ -61,7 +79,7 @@ def oldest(session: nox.Session) -> None:
     # pip would download every newer FastAPI in its search for one that fits.
     session.install("uv")
     session.run("uv", "pip", "install", "--quiet", "--editable", ".[dev]", *pins)
-    provide_redis(session)
+    provide_servers(session)
     session.run("pytest", "-n", "4", *session.posargs)
 
 
@@ -92,7 +110,7 @@ def package(session: nox.Session) -> None:
 def benchmarks(session: nox.Session) -> None:
     """Measure the runtime beside its baselines."""
     install(session)
-    provide_redis(session)
+    provide_servers(session)
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 
@@ -100,7 +118,7 @@ def benchmarks(session: nox.Session) -> None:
 def faults(session: nox.Session) -> None:
     """Inject every fault at every store operation, and check random sagas against a model."""
     install(session)
-    provide_redis(session)
+    provide_servers(session)
     session.run("python", "-m", "tests.faults", *session.posargs)
 
 
@@ -111,7 +129,7 @@ def chaos(session: nox.Session) -> None:
     With no arguments, it first runs the tests that are too slow for every day.
     """
     install(session)
-    provide_redis(session)
+    provide_servers(session)
     if not session.posargs:
         session.run("pytest", "-n", "2", "-m", "long")
     session.run("python", "-m", "tests.chaos", *session.posargs)

@@ -15,7 +15,7 @@ from tests.support.processes import EffectLog, Processes
 from tests.support.servers import Cluster
 from tests.support.shared_redis import delete_namespace, shared_redis
 from tests.support.store_clock import StoreClock
-from tests.support.stores import stores
+from tests.support.stores import is_left_out, stores
 from tests.support.waiting import library_tasks
 
 
@@ -23,6 +23,10 @@ def pytest_configure():
     # A shell starts a background job with SIGINT ignored, and child processes would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [test for test in items if not is_left_out(test)]
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -111,7 +115,7 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'runs.db'}"
 
 
-@pytest.fixture(params=stores("sqlite", "redis"))
+@pytest.fixture(params=stores("sqlite", "redis", sampled=("postgres", "pgbouncer")))
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 

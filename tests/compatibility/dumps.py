@@ -7,9 +7,12 @@ from pathlib import Path
 
 import redis
 
+from tests.support.postgres_schemas import connect, schema_of, tables
 from tests.support.shared_redis import namespace_keys
 
 FIXTURES = Path(__file__).with_name("format_1")
+#: PostgreSQL's first schema, and in it the rows of each fixture.
+POSTGRES = FIXTURES.with_name("postgres_1")
 #: The namespace in the fixtures.
 NAMESPACE = "fixture"
 #: The key of those that are encrypted.
@@ -44,6 +47,35 @@ def dump_redis(url, namespace=NAMESPACE):
     return "".join(lines)
 
 
+def dump_postgres(url):
+    """One table to a line, as COPY writes it."""
+    with connect(url) as db:
+        rows = {}
+        for table in tables(db):
+            with db.cursor().copy(f"COPY {table} TO STDOUT") as copy:
+                rows[table] = b"".join(copy).decode()
+    return "".join(json.dumps(entry) + "\n" for entry in rows.items() if entry[1])
+
+
+def restore_postgres(url, format):
+    name, text = schema_of(url), (POSTGRES / f"format_{format}.jsonl").read_text(encoding="utf-8")
+    with connect(url) as db:
+        db.execute(f"DROP SCHEMA {name} CASCADE")
+        db.execute((POSTGRES / "schema.sql").read_text(encoding="utf-8").replace("$SCHEMA", name))
+        db.execute("ALTER TABLE runs DISABLE TRIGGER USER")
+        for table, rows in map(json.loads, text.splitlines()):
+            with db.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                copy.write(rows)
+        db.execute("ALTER TABLE runs ENABLE TRIGGER USER")
+
+
+def calls_file(url, format=1):
+    """It has each call that was made for the fixture, with its idempotency key."""
+    if url.startswith("postgres"):
+        return POSTGRES / f"format_{format}-calls.jsonl"
+    return folder(format) / f"{'sqlite' if url.startswith('sqlite') else 'redis'}-calls.jsonl"
+
+
 def folder(format):
     return FIXTURES.with_name(f"format_{format}")
 
@@ -62,6 +94,9 @@ def restore(url, namespace, format=1):
     if url.startswith("sqlite"):
         with sqlite_file(url) as db:
             db.executescript((folder(format) / "sqlite.sql").read_text(encoding="utf-8"))
+        return NAMESPACE
+    if url.startswith("postgres"):
+        restore_postgres(url, format)
         return NAMESPACE
     with redis.Redis.from_url(url) as client, client.pipeline() as pipe:
         writers = {

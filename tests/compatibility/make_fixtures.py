@@ -20,11 +20,14 @@ from pathlib import Path
 from unittest import mock
 
 from asyncreactor import FOREVER, Fail, Halt, InvalidPayload, Runtime, Schedule, Skip, Worker
+from asyncreactor.stores.postgres import schema
 from asyncreactor.stores.redis import script
 from tests.compatibility import dumps
 from tests.compatibility import flow_sagas as flow
 from tests.compatibility import sagas as s
 from tests.support.ledger import Hold, times
+from tests.support.postgres_schemas import Schemas, set_clock
+from tests.support.postgres_server import PostgresServer
 from tests.support.servers import RedisServer
 from tests.support.taps import store_of
 from tests.support.waiting import eventually
@@ -211,27 +214,40 @@ def frame_without_folders(_, frame, **options):
     return f'  File "{Path(frame.filename).name}", line {frame.lineno}, in {frame.name}\n'
 
 
+def write_new(path, text):
+    """One that exists is never made again."""
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
 def main(format):
     logging.disable()  # The aborts and rollback failures are meant.
     source = script.SOURCE.replace(b"local now = clock[1]", b"local now = (clock[1] - %d)" % BACK)
     assert source != script.SOURCE
     digest = hashlib.sha1(source).hexdigest().encode()
-    dumps.folder(format).mkdir()  # One that exists is never made again.
     with (
         tempfile.TemporaryDirectory() as folder,
         RedisServer(folder) as server,
+        PostgresServer() as postgres,
+        Schemas(postgres.url) as schemas,
+        schemas.lend() as postgres_url,
         mock.patch.multiple(script, SOURCE=source, DIGEST=digest),
         mock.patch("traceback.StackSummary.format_frame_summary", frame_without_folders),
     ):
-        for name, url, dump in (
-            ("sqlite.sql", f"sqlite:///{folder}/runs.db", dumps.dump_sqlite),
-            ("redis.jsonl", server.url, dumps.dump_redis),
+        set_clock(postgres_url, f"{{real}} - {BACK * 1000}")
+        write_new(dumps.POSTGRES / "schema.sql", schema.script("$SCHEMA", 0) + "\n")
+        for path, url, dump in (
+            (dumps.folder(format) / "sqlite.sql", f"sqlite:///{folder}/runs.db", dumps.dump_sqlite),
+            (dumps.folder(format) / "redis.jsonl", server.url, dumps.dump_redis),
+            (dumps.POSTGRES / f"format_{format}.jsonl", postgres_url, dumps.dump_postgres),
         ):
-            text, calls = asyncio.run(capture(url, dump, POPULATE[format]))
-            path = dumps.folder(format) / name
-            path.write_text(text, encoding="utf-8")
-            lines = "".join(json.dumps(call) + "\n" for call in calls)
-            path.with_name(f"{path.stem}-calls.jsonl").write_text(lines, encoding="utf-8")
+            if not path.exists():
+                text, calls = asyncio.run(capture(url, dump, POPULATE[format]))
+                write_new(path, text)
+                write_new(
+                    dumps.calls_file(url, format), "".join(f"{json.dumps(c)}\n" for c in calls)
+                )
 
 
 if __name__ == "__main__":

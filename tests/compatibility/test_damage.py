@@ -4,9 +4,9 @@ import pytest
 import redis
 
 from asyncreactor import IncompatibleRun, ReactorError, Worker, interrupt, reactor
-from tests.compatibility.dumps import sqlite_file
 from tests.compatibility.sagas import World, a, b, each
 from tests.support.shared_redis import namespace_keys
+from tests.support.sql_stores import execute, is_sql
 from tests.support.waiting import eventually
 
 PAYLOAD = 0x7A7A7A7A
@@ -32,18 +32,17 @@ DAMAGE = {"truncated": lambda data: data[: len(data) // 2], "altered": flip, "lo
 def damage(url, namespace):
     """Change a chunk of the run `victim`, or its summary if `log` is `None`."""
 
-    def in_sqlite(log, n, change):
-        with sqlite_file(url) as db:
-            ((run, state),) = db.execute("SELECT number, state FROM runs WHERE id = 'victim'")
-            if log is None:
-                db.execute("UPDATE runs SET state = ? WHERE number = ?", (change(state), run))
-                return lambda: in_sqlite(log, n, lambda _: state)
-            place, where = (run, log, n), "FROM chunks WHERE run = ? AND log = ? AND n = ?"
-            (old,) = db.execute(f"SELECT (SELECT data {where})", place).fetchone()
-            db.execute(f"DELETE {where}", place)
-            if (new := change(old)) is not None:
-                db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?)", (*place, new))
-        return lambda: in_sqlite(log, n, lambda _: old)
+    def in_sql(log, n, change):
+        [(run, state)] = execute(url, "SELECT number, state FROM runs WHERE id = 'victim'")
+        if log is None:
+            execute(url, "UPDATE runs SET state = ? WHERE number = ?", change(state), run)
+            return lambda: in_sql(log, n, lambda _: state)
+        place, where = (run, log, n), "FROM chunks WHERE run = ? AND log = ? AND n = ?"
+        [(old,)] = execute(url, f"SELECT (SELECT data {where})", *place)
+        execute(url, f"DELETE {where}", *place)
+        if (new := change(old)) is not None:
+            execute(url, "INSERT INTO chunks VALUES (?, ?, ?, ?)", *place, new)
+        return lambda: in_sql(log, n, lambda _: old)
 
     def in_redis(log, n, change):
         (key,) = [key for key in namespace_keys(url, namespace) if key.endswith(b":run:victim")]
@@ -54,7 +53,7 @@ def damage(url, namespace):
             client.hdel(key, field) if new is None else client.hset(key, field, new)
         return lambda: in_redis(log, n, lambda _: old)
 
-    return in_sqlite if url.startswith("sqlite") else in_redis
+    return in_sql if is_sql(url) else in_redis
 
 
 @pytest.fixture

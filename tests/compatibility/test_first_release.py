@@ -42,6 +42,7 @@ async def test_an_old_worker_runs_old_style_runs_and_leaves_the_others_waiting(
             assert {(await run.result(timeout=60)).value for run in both} <= {"o", "n"}
 
 
+@pytest.mark.parametrize("url", ["sqlite", "redis"], indirect=True)
 async def test_it_reads_and_resumes_a_pause_that_has_details(
     processes, tmp_path, runtime, url, namespace
 ):

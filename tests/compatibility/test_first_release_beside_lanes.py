@@ -39,6 +39,7 @@ def saga() -> None:
     work()
 
 
+@pytest.mark.parametrize("url", ["sqlite", "redis"], indirect=True)
 async def test_it_wakes_a_run_in_a_lane_and_expires_one_with_labels(
     processes, tmp_path, url, namespace, runtime, store
 ):

@@ -89,7 +89,7 @@ def gist(outcome):
 
 
 def assert_repeats_have_their_old_keys(url, world, at_least):
-    path = dumps.FIXTURES / f"{'sqlite' if url.startswith('sqlite') else 'redis'}-calls.jsonl"
+    path = dumps.calls_file(url)
     before = {(run, call): key for run, call, key in map(json.loads, path.read_text().splitlines())}
     repeats = [(key, before[run, call]) for run, call, key in world.calls if (run, call) in before]
     assert len(repeats) >= at_least

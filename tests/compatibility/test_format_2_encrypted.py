@@ -14,12 +14,13 @@ from tests.support.processes import ROOT
 from tests.support.servers import RedisServer
 
 
-@pytest.fixture(params=["sqlite", "redis"])
-def restored(request, sqlite_url, tmp_path):
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
+def restored(request, tmp_path):
     """Values are bound to their namespace, so this cannot share a Redis with other tests."""
-    if request.param == "sqlite":
-        dumps.restore(sqlite_url, dumps.NAMESPACE, format="2_encrypted")
-        yield sqlite_url
+    if request.param != "redis":
+        url = request.getfixturevalue(f"{request.param}_url")
+        dumps.restore(url, dumps.NAMESPACE, format="2_encrypted")
+        yield url
     else:
         with RedisServer(tmp_path) as server:
             dumps.restore(server.url, dumps.NAMESPACE, format="2_encrypted")

@@ -10,7 +10,7 @@ def cluster_url(tmp_path_factory):
         yield formed.url
 
 
-@pytest.fixture(params=stores("sqlite", "redis", "cluster"))
+@pytest.fixture(params=stores("sqlite", "redis", "cluster", sampled=("postgres", "pgbouncer")))
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 

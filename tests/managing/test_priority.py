@@ -9,6 +9,7 @@ from asyncreactor.inspection import census
 from asyncreactor.stores import ops
 from tests.managing.helpers import work_off
 from tests.support.ledger import Hold
+from tests.support.sql_stores import is_sql
 from tests.support.taps import Tap
 from tests.support.waiting import eventually
 
@@ -76,7 +77,7 @@ async def test_tenants_take_turns_whatever_their_backlog(runtime):
 
 
 async def test_within_a_partition_the_turns_are_exact(url, namespace, store_clock):
-    one = url if url.startswith("sqlite") else f"{url}?partitions=1"
+    one = url if is_sql(url) else f"{url}?partitions=1"
     async with Runtime(one, namespace=namespace, state=[]) as runtime:
         for tenant, count in [("a", 6), ("b", 4), ("c", 2)]:
             await asyncio.gather(*(shared.start(tenant) for _ in range(count)))

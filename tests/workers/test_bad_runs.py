@@ -1,8 +1,5 @@
 """A run that a worker cannot read affects that run alone, says why, and is not lost."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 import redis
 
@@ -10,6 +7,7 @@ from asyncreactor import IncompatibleRun, Success, reactor
 from asyncreactor.journal import records
 from tests.support.ledger import Hold
 from tests.support.sagas import RUN_ID, chain, warnings_about
+from tests.support.sql_stores import execute, is_sql
 from tests.support.waiting import eventually
 from tests.workers.helpers import launch, let_workers_look, note_on, outcome_of, start, summary_of
 
@@ -18,12 +16,11 @@ from tests.workers.helpers import launch, let_workers_look, note_on, outcome_of,
 def swap(url, namespace):
     """Replaces one stored chunk of the run with `change(chunk)`, and returns the old one."""
 
-    def in_sqlite(log, number, change):
-        with closing(sqlite3.connect(url.removeprefix("sqlite:///"), timeout=30)) as db, db:
-            where = "run = (SELECT number FROM runs WHERE id = ?) AND log = ? AND n = ?"
-            place = RUN_ID, log, number
-            (old,) = db.execute(f"SELECT data FROM chunks WHERE {where}", place).fetchone()
-            db.execute(f"UPDATE chunks SET data = ? WHERE {where}", (change(old), *place))
+    def in_sql(log, number, change):
+        where = "run = (SELECT number FROM runs WHERE id = ?) AND log = ? AND n = ?"
+        place = RUN_ID, log, number
+        [(old,)] = execute(url, f"SELECT data FROM chunks WHERE {where}", *place)
+        execute(url, f"UPDATE chunks SET data = ? WHERE {where}", change(old), *place)
         return old
 
     def in_redis(log, number, change):
@@ -33,7 +30,7 @@ def swap(url, namespace):
             server.hset(key, f"{number}#{log}", change(old))
         return old
 
-    return in_sqlite if url.startswith("sqlite") else in_redis
+    return in_sql if is_sql(url) else in_redis
 
 
 async def test_an_unknown_reactor_is_reported_once_and_waits(client, fleet, ledger, logs):
@@ -133,9 +130,8 @@ async def test_a_run_whose_record_is_garbage_stops_no_other(client, fleet, ledge
     saga = chain(ledger.step("a"))
     broken = await start(client, saga)
     others = [await start(client, saga, id=f"other-{n}") for n in range(40)]
-    if url.startswith("sqlite"):
-        with closing(sqlite3.connect(url.removeprefix("sqlite:///"), timeout=30)) as db, db:
-            db.execute("UPDATE runs SET state = x'c1' WHERE id = ?", [RUN_ID])
+    if is_sql(url):
+        execute(url, "UPDATE runs SET state = ? WHERE id = ?", b"\xc1", RUN_ID)
     else:
         with redis.Redis.from_url(url) as server:
             (key,) = server.scan_iter(f"{namespace}:*:run:{RUN_ID}", count=10_000)
