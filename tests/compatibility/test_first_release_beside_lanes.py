@@ -1,5 +1,7 @@
 """Release 0.1.0 knows nothing of labels and lanes, and leaves them in order."""
 
+import pytest
+
 from asyncreactor import reactor, step
 from tests.compatibility.releases import FIRST, source_of
 from tests.managing.helpers import ids, work_off
