@@ -23,7 +23,7 @@ SUITES = {
     "baseline": "workloads A to E on Redis, beside hand-written HSET calls",
     "peers": "A to E beside DBOS, Temporal, sagaz and saq, installed on first use",
     "postgres": "A to E on PostgreSQL, beside DBOS and Absurd",
-    "levelling": "throughput and table sizes on PostgreSQL over 200,000 runs that soon expire",
+    "levelling": "throughput and table sizes on PostgreSQL with runs that soon expire",
     "variants": "workers, a distributed map, undo_all, recovery, slow steps, network delay",
     "workers": "pick-up latency, and what sleeping runs cost",
     "gates": "lock hand-over latency, and the traffic of waiters",
