@@ -1,4 +1,4 @@
-"""Workload E with and without keys, on one store.
+"""Workload E with and without keys, on each store.
 
 The two take turns, a saga at a time, so whatever else the machine does weighs on both alike.
 """
@@ -17,6 +17,7 @@ from benchmarks.results import Section
 from benchmarks.work import STEPS, expect
 
 TARGET = 1.15
+STORES = {"Redis": servers.redis, "PostgreSQL": servers.postgresql, "SQLite": servers.sqlite}
 
 
 async def ratios(plain: Runtime, keyed: Runtime, kind: Any, sagas: int) -> tuple[float, float]:
@@ -44,7 +45,7 @@ async def is_hidden(keyed: Runtime, plain: Runtime, kind: Any) -> bool:
 
 async def run(options: Options, section: Section) -> None:
     sagas = options.sizes.serial_sagas
-    for name, store in (("Redis", servers.redis), ("SQLite", servers.sqlite)):
+    for name, store in STORES.items():
         with store() as url:
             async with Runtime(url, keys=[]) as plain, Runtime(url, keys=[os.urandom(32)]) as keyed:
                 for workload in orders.KINDS:

@@ -1,5 +1,12 @@
 import pytest
 
+from tests.support.stores import stores
+
+
+@pytest.fixture(params=stores("sqlite", "redis", "postgres"))
+def url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
 
 @pytest.fixture(autouse=True)
 def _no_ambient_keys(_no_ambient_store, monkeypatch):

@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from asyncreactor.stores import finding, ops, schedules
-from tests.compatibility.dumps import dump_redis
+from asyncreactor.stores import finding, is_postgres, ops, schedules
+from tests.compatibility.dumps import dump_postgres, dump_redis
 from tests.encryption.everything import MARKERS, everything_stored
 from tests.encryption.helpers import NEW
 from tests.support.taps import Tap
@@ -16,7 +16,7 @@ def dump(url, namespace):
     if url.startswith("sqlite"):
         file = Path(url.removeprefix("sqlite:///"))
         return file.read_bytes() + file.with_name(f"{file.name}-wal").read_bytes()
-    return dump_redis(url, namespace).encode()
+    return (dump_postgres(url) if is_postgres(url) else dump_redis(url, namespace)).encode()
 
 
 def places_in(data):
