@@ -66,6 +66,10 @@ class InvalidState(ReactorError):
     """The run or runtime is not in a state that allows this."""
 
 
+class RunChanged(InvalidState):
+    """The run or schedule is no longer at the `revision` that was given. Nothing was done."""
+
+
 class RunNotFound(ReactorError):
     """The store has no such run. It may have outlived its retention."""
 

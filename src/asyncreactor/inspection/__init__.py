@@ -3,8 +3,15 @@
 from asyncreactor.inspection.data import to_data
 from asyncreactor.inspection.elements import list_elements
 from asyncreactor.inspection.listing import list_runs, summarise
-from asyncreactor.inspection.namespace import WORKERS, census, list_gates, live_workers
+from asyncreactor.inspection.namespace import (
+    WORKERS,
+    census,
+    list_gates,
+    live_workers,
+    recent_activity,
+)
 from asyncreactor.inspection.reports import (
+    ActivityReport,
     Census,
     ElementCounts,
     ElementReport,
@@ -24,6 +31,7 @@ from asyncreactor.inspection.run import inspect_run
 
 __all__ = [
     "WORKERS",
+    "ActivityReport",
     "Census",
     "ElementCounts",
     "ElementReport",
@@ -44,6 +52,7 @@ __all__ = [
     "list_gates",
     "list_runs",
     "live_workers",
+    "recent_activity",
     "summarise",
     "to_data",
 ]

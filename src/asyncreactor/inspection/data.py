@@ -15,6 +15,13 @@ import msgspec
 from asyncreactor.errors import Fail, RecordedError
 
 
+class RecordedFail(RecordedError):
+    """A `Fail` in a report, which also has its traceback."""
+
+    code: str | int | None = None
+    details: Any = None
+
+
 def to_data(thing: Any) -> Any:
     """Only dicts with text keys, lists, text, finite numbers, booleans and `None`.
 
@@ -56,9 +63,10 @@ def _mapping(thing: Mapping[Any, Any]) -> Any:
 
 def _error(error: BaseException) -> dict[str, Any]:
     if isinstance(error, RecordedError):
-        return {"type": error.type_name, "message": error.message, "traceback": error.traceback}
-    data = {"type": type(error).__name__, "message": str(error), "traceback": ""}
-    if isinstance(error, Fail):
+        data = {"type": error.type_name, "message": error.message, "traceback": error.traceback}
+    else:
+        data = {"type": type(error).__name__, "message": str(error), "traceback": ""}
+    if isinstance(error, Fail | RecordedFail):
         return data | {"code": to_data(error.code), "details": to_data(error.details)}
     return data
 

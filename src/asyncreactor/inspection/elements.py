@@ -1,6 +1,6 @@
 """The elements of one map, read a page at a time."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -23,6 +23,8 @@ from asyncreactor.values.failures import ErrorInfo
 from asyncreactor.values.packed import Packed
 from asyncreactor.values.shape import LOOSE, Shape
 
+_MOST_PAGES = 20
+
 
 async def list_elements(
     connection: Connection,
@@ -32,6 +34,39 @@ async def list_elements(
     find_plan: Callable[[r.Opened], Plan] | None = None,
 ) -> AsyncIterator[ElementReport]:
     """Values have the classes that `find_plan` knows. Without it, secrets are masked."""
+    if reader := await _open(connection, run_id, path, state, find_plan):
+        for page in reader.pages_with(state):
+            for element in await reader.read(page, state):
+                yield element
+
+
+async def some_elements(
+    connection: Connection, run_id: str, path: str, state: ElementState, offset: int, limit: int
+) -> tuple[list[ElementReport], int | None]:
+    """Up to `limit` elements from index `offset` on, and the offset to go on from, if any.
+
+    It reads a bounded number of pages, so it may give fewer although there are more.
+    """
+    found = list[ElementReport]()
+    if (reader := await _open(connection, run_id, path, state, None)) is None:
+        return found, None
+    pages = (page for page in reader.pages_with(state) if page >= offset // reader.size)
+    for count, page in enumerate(pages):
+        if count == _MOST_PAGES or len(found) == limit:
+            return found, page * reader.size
+        found += [each for each in await reader.read(page, state) if each.index >= offset]
+        if len(found) > limit:
+            return found[:limit], found[limit].index
+    return found, None
+
+
+async def _open(
+    connection: Connection,
+    run_id: str,
+    path: str,
+    state: ElementState | None,
+    find_plan: Callable[[r.Opened], Plan] | None,
+) -> "_Reader | None":
     if state is not None and state not in get_args(ElementState):
         known = ", ".join(get_args(ElementState))
         raise InvalidInput(f"{state!r} is not the state of an element. Use one of: {known}")
@@ -41,13 +76,8 @@ async def list_elements(
         maps = [known for known, each in stored.sketches.items() if each.kind in MAPS]
         raise InvalidInput(f"run {run_id!r} has no map at {path!r}. {checks.suggest(path, maps)}")
     await stored.reach([path])
-    if (pages := stored.state(path).map) is None:
-        return
-    reader = _Reader(stored, path, pages, find_plan)
-    for page in range(pages.pages):
-        if _may_have(pages, page, state):
-            for element in await reader.read(page, state):
-                yield element
+    pages = stored.state(path).map
+    return None if pages is None else _Reader(stored, path, pages, find_plan)
 
 
 def _may_have(pages: MapState, page: int, state: ElementState | None) -> bool:
@@ -72,6 +102,7 @@ class _Reader:
         self._stored = stored
         self._path = path
         self._pages = pages
+        self.size = pages.size
         self._plain = self._item = self._result = MASKED if find_plan is None else LOOSE
         with suppress(IncompatibleRun):
             plan = find_plan and find_plan(stored.run.opened)
@@ -79,6 +110,9 @@ class _Reader:
                 own = pages.items.path == path
                 self._item = node.item_shape if own else node.source.given.member(...)
                 self._result = node.element.shape
+
+    def pages_with(self, state: ElementState | None) -> Iterator[int]:
+        return (page for page in range(self._pages.pages) if _may_have(self._pages, page, state))
 
     async def read(self, page: int, wanted: ElementState | None) -> list[ElementReport]:
         log, found = await self._log(page), dict[int, ElementState]()

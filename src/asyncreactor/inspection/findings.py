@@ -106,8 +106,12 @@ def of_work(workers: Sequence[WorkerReport], counts: Census, now: datetime) -> I
         yield Finding("runs", "ok", f"{total:,} stored, and none needs attention")
 
 
+def is_late(schedule: _Schedule, now: datetime) -> bool:
+    return schedule.next is not None and (now - schedule.next).total_seconds() > OVERDUE
+
+
 def of_schedules(schedules: Sequence[_Schedule], now: datetime) -> Iterator[Finding]:
-    late = [s.name for s in schedules if s.next and (now - s.next).total_seconds() > OVERDUE]
+    late = [s.name for s in schedules if is_late(s, now)]
     failing = [s.name for s in schedules if s.problem and not s.paused]
     if late:
         advice = "Start a worker that has it, or delete one that is no longer in the code."

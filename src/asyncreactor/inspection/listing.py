@@ -16,6 +16,7 @@ from asyncreactor.definition.labels import LabelValue, checked_labels
 from asyncreactor.errors import IncompatibleRun, InvalidInput
 from asyncreactor.inspection.namespace import ask_all
 from asyncreactor.inspection.reports import RunSummary
+from asyncreactor.inspection.revisions import UNDER_WAY, of_summary
 from asyncreactor.outcomes import Status
 from asyncreactor.stores import finding, lanes, ops
 
@@ -48,6 +49,8 @@ def summarise(info: ops.RunInfo) -> RunSummary:
         cursor=f"{info.created:0{_DIGITS}d}{info.id}",
         labels=finding.by_name(info.labels),
         priority=lanes.priority_of(info.queue),
+        revision=of_summary(info),
+        stranded=bool(info.stale) and not info.owner and status in UNDER_WAY,
     )
 
 
@@ -58,6 +61,7 @@ async def list_runs(
     reactor: str | None = None,
     attention: bool | None = None,
     labels: Mapping[str, LabelValue] | None = None,
+    label_value: str | None = None,
     waiting: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
@@ -78,6 +82,8 @@ async def list_runs(
     before = min(cursor or _AFTER_EVERY_DIGIT, _position(until) if until else _AFTER_EVERY_DIGIT)
     first = _position(since) if since else ""
     terms = finding.as_stored(checked_labels({} if labels is None else labels, "list()"))
+    if label_value is not None:
+        terms.insert(0, finding.of_value(label_value))
     if waiting is not None:
         if not (isinstance(waiting, str) and is_unicode(waiting)) or set(waiting) & set(".[]"):
             raise InvalidInput(f"waiting= takes an interrupt's name, not a path or {waiting!r}")

@@ -7,16 +7,24 @@ from typing import TypeVar
 
 from asyncreactor.basics.clock import moment
 from asyncreactor.connection.connection import Connection
-from asyncreactor.inspection.reports import Census, GateReport, QueueReport, WorkerReport
+from asyncreactor.inspection.reports import (
+    ActivityReport,
+    Census,
+    GateReport,
+    QueueReport,
+    WorkerReport,
+)
 from asyncreactor.outcomes import Status
 from asyncreactor.stores import ops
+from asyncreactor.stores.activity import PERIOD, Activity
 
 T = TypeVar("T")
 
-#: The gate on which each worker holds an entry, "<address> <host> <pid> <queues>".
+#: The gate on which each worker holds an entry, "<address>/<ttl> <host> <pid> <queues>".
 WORKERS = "workers"
 _MOST_WORKERS = 10_000
 _FRONT = 20
+_HOUR = 3_600_000
 
 
 async def ask_all(connection: Connection, questions: Iterable[ops.Op[T]]) -> list[T]:
@@ -41,6 +49,30 @@ async def census(connection: Connection) -> Census:
             for name in sorted(due)
         ),
     )
+
+
+async def recent_activity(connection: Connection) -> dict[str, list[ActivityReport]]:
+    """Each period of the last hour and of the last day. The latest is not over yet."""
+    hour, day = await asyncio.gather(
+        _activity(connection, PERIOD, 12), _activity(connection, _HOUR, 24)
+    )
+    return {"hour": hour, "day": day}
+
+
+async def _activity(connection: Connection, step: int, count: int) -> list[ActivityReport]:
+    since = (connection.clock.now() // step - count + 1) * step
+    questions = [Activity(number, since, step) for number in range(connection.store.partitions)]
+    periods = {start: Counter[str]() for start in range(since, since + count * step, step)}
+    for rows in await ask_all(connection, questions):
+        for start, started, completed, failed in rows:
+            if start in periods:
+                periods[start].update(started=started, completed=completed, failed=failed)
+    return [
+        ActivityReport(
+            start=moment(start), started=n["started"], completed=n["completed"], failed=n["failed"]
+        )
+        for start, n in periods.items()
+    ]
 
 
 async def list_gates(
@@ -71,10 +103,21 @@ async def live_workers(connection: Connection) -> list[WorkerReport]:
     workers = []
     for info in await connection.ask(ops.Gates(WORKERS, _MOST_WORKERS)):
         for entry in info.entries:
-            if entry.expires > connection.clock.now():
-                address, host, pid, queues = entry.holder.split(" ", 3)
-                served = tuple(queues.split(","))
-                workers.append(
-                    WorkerReport(address=address, host=host, pid=int(pid), queues=served)
-                )
+            if entry.expires > (now := connection.clock.now()):
+                workers.append(_worker(entry, now, connection.ttl))
     return sorted(workers, key=lambda worker: (worker.host, worker.pid, worker.address))
+
+
+def _worker(entry: ops.Entry, now: int, usual_ttl: int) -> WorkerReport:
+    name, host, pid, queues = entry.holder.split(" ", 3)
+    address, _, given = name.partition("/")  # Release 0.1.0 does not give its ttl.
+    ttl = int(given or usual_ttl)
+    seen = min(entry.expires - ttl, now)
+    return WorkerReport(
+        address=address,
+        host=host,
+        pid=int(pid),
+        queues=tuple(queues.split(",")),
+        seen=moment(seen),
+        silent=now - seen > ttl / 2,
+    )

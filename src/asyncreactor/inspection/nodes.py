@@ -37,14 +37,15 @@ class Part:
     """The nodes at and below a path. Only a map or loop at that very path shows all its parts."""
 
     def __init__(self, stored: StoredRun, path: str) -> None:
-        self._stored = stored
+        self.stored = stored
         self._path = path
         self._items: dict[str, bytes] = {}
         self._checkpoints: dict[str, Any] = {}
         self.paths: dict[str, Sketch] = {}
 
-    async def load(self, offset: int, limit: int) -> None:
-        stored, path = self._stored, self._path
+    async def load(self, offset: int | None, limit: int) -> None:
+        """With no `offset`, a map begins at its first element and a loop ends at its last turn."""
+        stored, path = self.stored, self._path
         if path and stored.sketch(path) is None:
             raise self._no_such_node()
         await stored.reach([path])
@@ -59,12 +60,13 @@ class Part:
         await stored.survey()
         self.paths = dict(self._below(path))
         if (pages := stored.state(path).map) is not None:
-            window = range(pages.items.count)[offset : offset + limit]
+            window = range(pages.items.count)[offset:][:limit]
             await stored.reach(f"{path}[{index}]" for index in window)
             await self._load_items(path, pages.items, window)
             for index in window:
                 self.paths.update(self._below(f"{path}[{index}]"))
         elif turns := stored.turns(path):
+            offset = turns.stop - limit if offset is None else offset
             shown = [f"{path}[{turn}]" for turn in turns[max(0, offset - turns.start) :][:limit]]
             await stored.reach(shown)
             self.paths = {path: self.paths[path]}
@@ -73,18 +75,18 @@ class Part:
         self._checkpoints = await stored.checkpoints(self.paths)
 
     def _no_such_node(self) -> InvalidInput:
-        return InvalidInput(f"run {self._stored.info.id!r} has no node at {self._path!r}")
+        return InvalidInput(f"run {self.stored.info.id!r} has no node at {self._path!r}")
 
     def _below(self, path: str) -> Iterator[tuple[str, Sketch]]:
-        if self._stored.log_name(path) not in self._stored.lost:
-            for rest, sketch in self._stored.below(path):
+        if self.stored.log_name(path) not in self.stored.lost:
+            for rest, sketch in self.stored.below(path):
                 if "[" not in rest:
                     yield path + rest, sketch
                     yield from self._current_turn(path + rest)
 
     def _current_turn(self, path: str) -> Iterator[tuple[str, Sketch]]:
-        state = self._stored.state(path)
-        if not state.done and (turn := f"{path}[{state.turn}]") in self._stored.logs:
+        state = self.stored.state(path)
+        if not state.done and (turn := f"{path}[{state.turn}]") in self.stored.logs:
             yield from self._below(turn)
 
     async def _load_items(self, path: str, items: Pages, window: range) -> None:
@@ -92,9 +94,9 @@ class Part:
             return
         numbers = range(window[0] // items.size, window[-1] // items.size + 1)
         try:
-            found = await self._stored.connection.read_pages(items, numbers)
+            found = await self.stored.connection.read_pages(items, numbers)
         except (MissingPage, IncompatibleRun) as error:
-            self._stored.problems.append(str(error))
+            self.stored.problems.append(str(error))
             return
         for index, raw in enumerate(found, numbers[0] * items.size):
             self._items[f"{path}[{index}]"] = raw
@@ -103,7 +105,7 @@ class Part:
         return tuple(self._report(path, sketch) for path, sketch in self.paths.items())
 
     def _report(self, path: str, sketch: Sketch) -> NodeReport:
-        stored, parent = self._stored, _parent_of(path)
+        stored, parent = self.stored, _parent_of(path)
         state, status = stored.state(path), status_of(stored, path, sketch.kind)
         needs = (f"{parent}.{name}" if parent else name for name in _needs(path, sketch))
         spawned = stored.run.spawned.get(path)
@@ -129,7 +131,7 @@ class Part:
         )
 
     def _result(self, path: str) -> Any:
-        stored = self._stored
+        stored = self.stored
         state, sketch = stored.state(path), stored.sketch(path)
         if not state.done:
             return None
@@ -143,16 +145,16 @@ class Part:
 
     def _yielded(self, path: str) -> Any:
         """What the nodes that read it get, which a `catch` or a `fallback` may have changed."""
-        whole, sketch = self._stored.whole(path), self._stored.sketch(path)
-        value = self._result(path) if whole.former is None else self._stored.value(whole.value)
+        whole, sketch = self.stored.whole(path), self.stored.sketch(path)
+        value = self._result(path) if whole.former is None else self.stored.value(whole.value)
         caught = sketch is not None and sketch.guard == "catch" and whole.done
         if caught and not (whole.former and isinstance(value, Failure)):
-            return Success(value=value, run_id=self._stored.info.id)
+            return Success(value=value, run_id=self.stored.info.id)
         return value
 
     def _arguments(self, path: str) -> dict[str, Any]:
         """What the node's first start stored, and the inputs and results that it refers to."""
-        stored = self._stored
+        stored = self.stored
         if not path:
             return {name: stored.value(raw) for name, raw in stored.journal.inputs.items()}
         sketch, parent = stored.sketch(path), _parent_of(path)

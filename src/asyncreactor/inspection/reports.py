@@ -54,7 +54,9 @@ class RunSummary:
     """One run in a list.
 
     `live` says that a process holds it, `due` when a worker should next look at it, and `note`
-    why no worker can take it. `cursor` continues a list after this run.
+    why no worker can take it. `cursor` continues a list after this run. `stranded` says that its
+    process died and none has taken over. An action that is given `revision` is refused if the run
+    has changed since.
     """
 
     id: str
@@ -70,6 +72,8 @@ class RunSummary:
     cursor: str
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     priority: int = 0
+    revision: str = ""
+    stranded: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -204,10 +208,14 @@ class GateReport:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class WorkerReport:
+    """`seen` is its latest heartbeat, and it is `silent` once the next is well overdue."""
+
     address: str
     host: str
     pid: int
     queues: tuple[str, ...]
+    seen: datetime
+    silent: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -217,6 +225,16 @@ class QueueReport:
     name: str
     due: int
     earliest: datetime
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ActivityReport:
+    """How many runs started, completed and failed in the period that begins at `start`."""
+
+    start: datetime
+    started: int
+    completed: int
+    failed: int
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,6 +1,7 @@
 """The report on one run."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from asyncreactor.connection.connection import Connection
@@ -8,6 +9,7 @@ from asyncreactor.errors import IncompatibleRun, InvalidInput
 from asyncreactor.inspection.listing import summarise
 from asyncreactor.inspection.nodes import Part
 from asyncreactor.inspection.reports import GateUse, RunReport, RunSummary
+from asyncreactor.inspection.revisions import of_journal
 from asyncreactor.inspection.states import in_place, status_of
 from asyncreactor.inspection.stored import StoredRun, last_index, recorded
 from asyncreactor.inspection.timeline import timeline
@@ -32,14 +34,22 @@ async def inspect_run(
     """
     if offset < 0 or limit < 0:
         raise InvalidInput(f"offset and limit must not be negative, but are {offset} and {limit}")
+    return (await read_run(connection, run_id, path or "", offset, limit))[0]
+
+
+async def read_run(
+    connection: Connection, run_id: str, path: str, offset: int | None, limit: int
+) -> tuple[RunReport, Part | None]:
+    """The report, and what it was made from unless the run cannot be read."""
     names = (logs.MAIN, logs.INPUTS, logs.OUTCOME, ops.INBOX)
     snapshot = await connection.read(run_id, *names, labels=True)
     summary = summarise(snapshot.info)
     try:
         stored = StoredRun(connection, snapshot)
     except IncompatibleRun as error:
-        return RunReport(summary=summary, problem=str(error))
-    part = Part(stored, path or "")
+        return RunReport(summary=summary, problem=str(error)), None
+    summary = replace(summary, revision=of_journal(stored.info, stored.journal))
+    part = Part(stored, path)
     await part.load(offset, limit)
     resumed = _resumed(stored)
     await stored.reach(resumed, spare=True)
@@ -51,7 +61,7 @@ async def inspect_run(
     }
     earlier = tuple(map(stored.value, run.filed.earlier if run.filed else ()))
     held = summary.live and run.aborted is None
-    return RunReport(
+    report = RunReport(
         summary=summary,
         version=run.opened.version,
         parent=run.opened.parent[0] if run.opened.parent else None,
@@ -82,6 +92,7 @@ async def inspect_run(
         reason=run.reason,
         earlier=earlier,
     )
+    return report, part
 
 
 def _outcome(stored: StoredRun, summary: RunSummary, log: Sequence[bytes]) -> Outcome[Any] | None:

@@ -219,6 +219,25 @@ def in_place(stored: StoredRun) -> Iterator[str]:
             yield path
 
 
+def awaits_an_undo(stored: StoredRun, path: str) -> bool:
+    """Whether some of the work that is in place at `path` has an undo."""
+    counts, sketch = progress_of(stored, path), stored.sketches[path]
+    if counts is None or not _has_undo(stored, path):
+        return sketch.undoes
+    if any(paths.within(left, path) for left in stored.run.leftovers):
+        return True
+    inexact = not (counts.exact or stored.state(path).unwound)
+    if sketch.kind != "final_loop" and (counts.completed > counts.undone or inexact):
+        return True
+    # Of a final loop only the current turn is ever undone, and only until the loop ends.
+    inside = f"{path}[{counts.completed}]" if sketch.kind == "final_loop" else path
+    return any(
+        known.undoes and status_of(stored, node, known.kind) in _IN_PLACE
+        for node, _ in stored.states()
+        if paths.within(node, inside) and (known := stored.sketch(node)) and known.kind in STEPS
+    )
+
+
 def _map_in_place(stored: StoredRun, path: str, counts: ElementCounts) -> bool:
     if not any(sketch.kind in STEPS for _, sketch in stored.below(path)):
         return False

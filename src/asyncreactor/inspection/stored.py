@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from asyncreactor.connection.connection import Connection
 from asyncreactor.definition.kinds.interrupt import CorrelateNode
 from asyncreactor.definition.plan import Sketch, read_outline
 from asyncreactor.errors import IncompatibleRun, RecordedError
+from asyncreactor.inspection.data import RecordedFail
 from asyncreactor.journal import logs, messages
 from asyncreactor.journal import paths as node_paths
 from asyncreactor.journal import records as r
@@ -39,7 +41,12 @@ MASKED.decode = wire.decoder(
 
 
 def recorded(info: ErrorInfo) -> RecordedError:
-    return RecordedError(info.type_name, info.message, info.traceback)
+    if info.fail is None:
+        return RecordedError(info.type_name, info.message, info.traceback)
+    error = RecordedFail(info.type_name, info.message, info.traceback)
+    with suppress(Exception):  # Such as a time zone that this machine lacks.
+        error.code, error.details = MASKED.decode(info.fail)
+    return error
 
 
 def last_index(path: str) -> tuple[str, int] | None:

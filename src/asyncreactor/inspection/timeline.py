@@ -5,7 +5,10 @@ from collections.abc import Callable
 
 from asyncreactor.basics.clock import moment
 from asyncreactor.inspection.reports import TimelineEntry
+from asyncreactor.inspection.states import progress_of
 from asyncreactor.inspection.stored import StoredRun, recorded
+from asyncreactor.inspection.wording import counted
+from asyncreactor.journal import paths
 from asyncreactor.journal import records as r
 from asyncreactor.values.failures import ErrorInfo
 
@@ -18,6 +21,7 @@ def timeline(stored: StoredRun, shown: Callable[[str], bool]) -> tuple[TimelineE
     entries = []
     hooks: dict[str, str] = {}
     failed: set[str] = set()
+    begun: set[str] = set()
     # Of equal times the main log's come first, so a hook's failure precedes the end of its turn.
     for record in heapq.merge(*stored.records.values(), key=lambda record: record.at):
         path = getattr(record, "path", "")
@@ -29,7 +33,11 @@ def timeline(stored: StoredRun, shown: Callable[[str], bool]) -> tuple[TimelineE
         elif isinstance(record, r.Unwound):
             kind = hooks.pop(path, None)
             told = (_FINISHED[kind], "") if kind and path not in failed else None
+            told = told if kind else _rolled_back(stored, path)
             failed.discard(path)
+        elif isinstance(record, r.Cleaned | r.Rewound) and path not in begun:
+            begun.add(path)
+            told = ("undoing", "") if _rolled_back(stored, path) else None
         if told is not None and (shown(path) or not isinstance(record, r.OfNode)):
             entries.append(
                 TimelineEntry(
@@ -45,6 +53,16 @@ def timeline(stored: StoredRun, shown: Callable[[str], bool]) -> tuple[TimelineE
         detail = f"{omitted:,} earlier entries"
         entries[:omitted] = [TimelineEntry(at=last, path="", event="omitted", detail=detail)]
     return tuple(entries)
+
+
+def _rolled_back(stored: StoredRun, path: str) -> tuple[str, str] | None:
+    """A map or a loop has no hook of its own, and its elements' records lie in other logs."""
+    counts = progress_of(stored, path)
+    stuck = any(paths.within(left, path) for left in stored.run.leftovers)
+    if counts is None or not (counts.undone or stuck):
+        return None
+    parts = counted(counts.completed, "turn" if stored.state(path).map is None else "element")
+    return "rolled_back" if stuck else "undone", f"{counts.undone:,} of {parts} undone"
 
 
 def _error_of(record: r.Record) -> ErrorInfo | None:

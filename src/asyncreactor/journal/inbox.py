@@ -76,8 +76,14 @@ class Inbox:
         return next(unread, None)
 
     def unused_letters(self, run: RunState) -> list[m.Letter]:
-        kept = (message for number, (_, message) in self._kept.items() if number not in run.took)
-        return [message for message in kept if isinstance(message, m.Letter)]
+        return [letter for _, letter in self.numbered_letters(run)]
+
+    def numbered_letters(self, run: RunState) -> list[tuple[int, m.Letter]]:
+        """Those that are unused."""
+        kept = self._kept.items()
+        return [
+            (n, each) for n, (_, each) in kept if isinstance(each, m.Letter) and n not in run.took
+        ]
 
     def is_worth_trimming(self, used: int) -> bool:
         return used >= max(_WORTH_TRIMMING, len(self._kept) // 2)

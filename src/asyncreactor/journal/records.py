@@ -234,6 +234,8 @@ class Opened(Record, tag=32):
     queued: bool = False
     #: Digests of some inputs as they were sent, by which a repeated request is known.
     digests: dict[str, bytes] | None = None
+    #: The id of the run whose inputs an operator started this one with.
+    original: str = ""
 
 
 class Redrawn(Record, tag=33):

@@ -77,7 +77,7 @@ class Admission:
             run.lease.add(run.journal.log, record)
         run.recorder.copy(self._filed)
         run.lease.put(logs.INPUTS, run.journal.inputs)
-        run.lease.label(finding.as_stored(self._filed.labels))
+        run.lease.label(finding.indexed(self._filed.labels))
         if self.refusal is not None and not state.stopped:
             error = describe(self.refusal, (), run.services.limits)
             run.failures.book.keep(error, self.refusal)

@@ -13,6 +13,7 @@ from asyncreactor.owner import new_run, roles, taking
 from asyncreactor.owner.new_run import NewRun
 from asyncreactor.owner.owner import Owner
 from asyncreactor.owner.services import Origin, Services
+from asyncreactor.stores import ops
 
 
 class Launcher:
@@ -48,11 +49,13 @@ class Launcher:
         taking.create(owner, NewRun(opened, {}, "default", kept=True), [r.Turned(now, "cancel")])
         await _made(owner)
 
-    async def tidy_up(self, run_id: str) -> None:
+    async def tidy_up(self, run_id: str, expect: ops.Seen | None = None) -> str:
+        """Gives the token of the lease that it asked for."""
         owner = Owner(self._services, run_id, roles.CLERK)
-        owner.launch(taking.Taking(owner))
+        owner.launch(taking.Taking(owner, expect=expect))
         with suppress(IncompatibleRun):
             await owner.attend()
+        return owner.lease.token
 
 
 async def store_for_worker(

@@ -42,7 +42,7 @@ async def _open(run: LoadedRun, filed: r.Filed | None, then: Sequence[r.RunRecor
     run.recorder.show_status()
     if filed is not None:
         run.recorder.copy(filed)
-        run.lease.label(finding.as_stored(filed.labels))
+        run.lease.label(finding.indexed(filed.labels))
     for record in then:
         run.recorder.note(record)
     return True
@@ -60,6 +60,7 @@ class Taking:
         plan: Plan | None = None,
         scheduled: bool = False,
         post: ops.Post | None = None,
+        expect: ops.Seen | None = None,
     ) -> None:
         self._owner = owner
         self._wish = wish
@@ -67,6 +68,7 @@ class Taking:
         self._plan = plan
         self._scheduled = scheduled
         self._post = post
+        self._expect = expect
         self.posted: ops.Posted | None = None
         self.leased = False
         self._lends = False
@@ -81,7 +83,9 @@ class Taking:
         kept = owner.services.paused.take(lease.run_id)
         names = _LOGS if kept is None else [ops.INBOX]
         found = await connection.send(
-            ops.Take(lease.run_id, lease.token, connection.ttl, names, self._scheduled)
+            ops.Take(
+                lease.run_id, lease.token, connection.ttl, names, self._scheduled, self._expect
+            )
         )
         if found is None:
             raise not_found(lease.run_id)

@@ -26,11 +26,17 @@ def _refusal(verb: str, run_id: str, why: str) -> InvalidState:
     return InvalidState(f"cannot {verb} run {run_id!r}: {why}")
 
 
-async def _at_rest(services: Services, run_id: str, verb: str) -> stored.Stored:
-    """An ended run that nothing more is to be done for."""
-    tidied = False
+async def _at_rest(
+    services: Services, run_id: str, verb: str, revision: str | None
+) -> stored.Stored:
+    """An ended run that nothing more is to be done for.
+
+    The store erases or replaces it only if it has had no lease since, which keeps `revision` true.
+    """
+    tidied = None
     while True:
         found = await stored.load(services, run_id)
+        seen = found.check(None if found.info.follows == tidied else revision)
         run, info = found.run, found.info
         if run.ended is None:
             raise _refusal(verb, run_id, f"it is {info.status}, and has not ended")
@@ -44,8 +50,7 @@ async def _at_rest(services: Services, run_id: str, verb: str) -> stored.Stored:
         elif tidied:
             raise _refusal(verb, run_id, "a run that it spawned may still read its results")
         else:
-            await services.launcher.tidy_up(run_id)
-            tidied = True
+            tidied = await services.launcher.tidy_up(run_id, seen)
 
 
 async def _parent_waits(services: Services, opened: r.Opened) -> bool:
@@ -55,10 +60,10 @@ async def _parent_waits(services: Services, opened: r.Opened) -> bool:
     return parent is not None and parent.info.status not in ENDED
 
 
-async def delete(services: Services, run_id: str) -> None:
+async def delete(services: Services, run_id: str, revision: str | None) -> None:
     connection = services.connection
     while True:
-        found = await _at_rest(services, run_id, "delete")
+        found = await _at_rest(services, run_id, "delete", revision)
         if await _parent_waits(services, found.run.opened):
             why = "the run that spawned it has not ended, and may still need its outcome"
             raise _refusal("delete", run_id, why)
@@ -103,10 +108,10 @@ async def _would_repeat(services: Services, found: stored.Stored) -> str | None:
     return None
 
 
-async def retry(services: Services, run_id: str, force: bool) -> None:
+async def retry(services: Services, run_id: str, force: bool, revision: str | None) -> None:
     connection = services.connection
     while True:
-        found = await _at_rest(services, run_id, "retry")
+        found = await _at_rest(services, run_id, "retry", revision)
         run, info = found.run, found.info
         if run.ended not in (Status.FAILED, Status.CANCELLED):
             why = f"it has ended as {run.ended}, and only a failed or cancelled run is tried again"

@@ -34,61 +34,87 @@ def _ownerless(info: ops.RunInfo) -> bool:
     return not info.owner
 
 
-async def _check(services: Services, run_id: str, wish: Wish) -> ops.RunInfo:
-    found = await stored.load(services, run_id)
-    if (refused := refusal(run_id, found.run, wish)) is not None:
-        raise refused
-    return found.info
+class _Request:
+    """One wish, from the first look at the run until it is granted."""
+
+    def __init__(
+        self, services: Services, run_id: str, wish: Wish, reason: str, revision: str | None
+    ) -> None:
+        self._services = services
+        self._run_id = run_id
+        self._wish = wish
+        self._reason = reason
+        self._revision = revision
+        self._seen: ops.Seen | None = None
+
+    async def check(self) -> ops.RunInfo:
+        found = await stored.load(self._services, self._run_id)
+        self._seen = found.check(self._revision)
+        if (refused := refusal(self._run_id, found.run, self._wish)) is not None:
+            raise refused
+        return found.info
+
+    async def ask_owner(self, info: ops.RunInfo) -> str | None:
+        """What the store said to the request, if the run has an owner that takes one."""
+        if not info.owner or info.status not in GOING_FORWARD:
+            return None
+        connection = self._services.connection
+        request = messages.Request(connection.clock.now(), self._wish, self._reason)
+        post = ops.Post(
+            *(info.id, connection.token(), "", ops.Blob(messages.encode(request))),
+            statuses=GOING_FORWARD,
+            wake=True,
+            expect=self._seen,
+        )
+        if (posted := await connection.send(post)) and posted.result == "accepted":
+            self._revision = self._seen = None  # What changes from now on may be its own doing.
+        return posted.result if posted else None
+
+    async def take(self, role: Role) -> Owner | None:
+        owner = Owner(self._services, self._run_id, role)
+        taking = Taking(owner, wish=self._wish, reason=self._reason, expect=self._seen)
+        owner.launch(taking)
+        await owner.attend()
+        return owner if taking.leased else None
 
 
-async def _ask_owner(services: Services, info: ops.RunInfo, wish: Wish, reason: str) -> bool:
-    if not info.owner or info.status not in GOING_FORWARD:
-        return False
-    connection = services.connection
-    request = ops.Blob(messages.encode(messages.Request(connection.clock.now(), wish, reason)))
-    post = ops.Post(info.id, connection.token(), "", request, statuses=GOING_FORWARD, wake=True)
-    posted = await connection.send(post)
-    return posted is not None and posted.result == "accepted"
-
-
-async def _take(
-    services: Services, run_id: str, wish: Wish, reason: str, role: Role
-) -> tuple[bool, Owner]:
-    owner = Owner(services, run_id, role)
-    owner.launch(taking := Taking(owner, wish=wish, reason=reason))
-    await owner.attend()
-    return taking.leased, owner
-
-
-async def carry_out(services: Services, run_id: str, wish: Wish, reason: str = "") -> Outcome[Any]:
+async def carry_out(
+    services: Services, run_id: str, wish: Wish, reason: str, revision: str | None
+) -> Outcome[Any]:
     """`undo`, `recover` or `repair`, which run the user's code and give the outcome."""
-    under_way = False
+    request, under_way = _Request(services, run_id, wish, reason, revision), False
     while True:
-        info = await _check(services, run_id, wish)
-        if wish == "undo" and info.owner:
-            under_way = under_way or info.status == Status.ROLLING_BACK
-            under_way = under_way or await _ask_owner(services, info, wish, reason)
+        info = await request.check()
+        if wish == "undo" and info.owner and not under_way:
+            if (reply := await request.ask_owner(info)) == "changed":
+                continue
+            under_way = reply == "accepted" or info.status == Status.ROLLING_BACK
         found = await watching.until(services, run_id, _ownerless)
         status = found.info.status
         finished = (Status.FAILED, Status.CANCELLED) if under_way else ()
         if status in (ENDED if wish == "recover" else finished) and found.info.due == ops.NEVER:
             return await watching.outcome_in(services, found)
-        leased, owner = await _take(services, run_id, wish, reason, roles.CALLER)
-        if leased:
+        if (owner := await request.take(roles.CALLER)) is not None:
             return await watching.outcome_of(owner)
 
 
-async def record(services: Services, run_id: str, wish: Wish, reason: str = "") -> None:
+async def record(
+    services: Services, run_id: str, wish: Wish, reason: str, revision: str | None
+) -> None:
     """`cancel` or `dismiss`, which need no definition."""
+    request = _Request(services, run_id, wish, reason, revision)
     while True:
-        info = await _check(services, run_id, wish)
+        info = await request.check()
         if wish == "cancel" and info.status == Status.CANCELLED:
             return None
-        if wish == "cancel" and await _ask_owner(services, info, wish, reason):
+        reply = await request.ask_owner(info) if wish == "cancel" else None
+        if reply == "accepted":
             return services.chore(_see_to_it(services, run_id))
+        if reply == "changed":
+            continue
         if info.owner:
             await watching.until(services, run_id, lambda now: _changed(info, now))  # noqa: B023
-        elif (await _take(services, run_id, wish, reason, roles.CLERK))[0]:
+        elif await request.take(roles.CLERK):
             return None
 
 

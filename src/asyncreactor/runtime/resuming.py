@@ -31,10 +31,12 @@ from asyncreactor.values.shape import Origin
 _LATE = 10**9
 
 
-async def resume(services: Services, run_id: str, path: str, payload: object) -> Outcome[Any]:
+async def resume(
+    services: Services, run_id: str, path: str, payload: object, revision: str | None
+) -> Outcome[Any]:
     while True:
         attempt = _Resume(await stored.recall(services, run_id, path), path)
-        if (outcome := await attempt.bring(payload)) is not None:
+        if (outcome := await attempt.bring(payload, revision)) is not None:
             return outcome
 
 
@@ -62,7 +64,7 @@ class _Resume:
             )
         return node, state
 
-    async def bring(self, payload: object) -> Outcome[Any] | None:
+    async def bring(self, payload: object, revision: str | None) -> Outcome[Any] | None:
         """`None` means that the run changed meanwhile, and must be read again."""
         node, state = await self._locate()
         now = self._services.connection.clock.now()
@@ -75,6 +77,7 @@ class _Resume:
         if self._deadline and now >= self._deadline:
             await self._post(node, state, messages.Wanted(now))  # It carries the run on.
             raise self._too_late()
+        seen = self._found.check(revision)
         try:
             value, raw = with_source(
                 self._services.connection,
@@ -85,13 +88,15 @@ class _Resume:
                 Origin.OUTSIDE,
             )
         except Mismatch as error:
-            await self._count_rejection(node, state)
+            if not await self._count_rejection(node, state, seen):
+                return None
             message = f"{self._what}: invalid {error.about('payload')}"
             raise errors.InvalidPayload(message, error.within("payload")) from None
         warn_of_unknown_keys(
             self._found.info.reactor, list(dropped_keys(payload, value, "payload"))
         )
-        return await self._post(node, state, Answer(now, self._path, state.resets, "resumed", raw))
+        answer = Answer(now, self._path, state.resets, "resumed", raw)
+        return await self._post(node, state, answer, seen)
 
     async def _out_of_reach(self) -> str | None:
         """Why the run will never get to the interrupt, although it goes on."""
@@ -190,22 +195,32 @@ class _Resume:
         if not (state.attempt or node.early):
             raise errors.NotReady(f"{self._what} has not been reached yet. Try again later.")
 
-    async def _count_rejection(self, node: InterruptNode, state: NodeState) -> None:
+    async def _count_rejection(
+        self, node: InterruptNode, state: NodeState, seen: ops.Seen | None
+    ) -> bool:
+        """`False` means that the run is no longer as it was `seen`."""
         if node.max_attempts is None:
-            return  # There is nothing to count towards, and anyone could fill the store.
+            return True  # There is nothing to count towards, and anyone could fill the store.
         connection, path = self._services.connection, self._path
         message = ops.Blob(
             messages.encode(messages.Rejected(connection.clock.now(), path, state.resets))
         )
-        await connection.send(ops.Post(self._run_id, connection.token(), "", message))
+        post = ops.Post(self._run_id, connection.token(), "", message, expect=seen)
+        if (posted := await connection.send(post)) and posted.result == "changed":
+            return False
         inbox = (await stored.load(self._services, self._run_id)).inbox
         if inbox.rejections.get(messages.slot(path, state.resets), 0) >= node.max_attempts:
             await self._post(
                 node, state, Answer(connection.clock.now(), path, state.resets, "exhausted")
             )
+        return True
 
     async def _post(
-        self, node: InterruptNode, state: NodeState, answer: Answer | messages.Wanted
+        self,
+        node: InterruptNode,
+        state: NodeState,
+        answer: Answer | messages.Wanted,
+        seen: ops.Seen | None = None,
     ) -> Outcome[Any] | None:
         services, connection, info = self._services, self._services.connection, self._found.info
         parked = info.status != Status.PAUSED and not (info.owner or info.stale)
@@ -225,6 +240,7 @@ class _Resume:
             if state.attempt or not node.background
             else None,
             wake=True,
+            expect=seen,
         )
         if not (node.background or parked):
             post.token, post.ttl = owner.lease.token, connection.ttl

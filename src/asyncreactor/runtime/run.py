@@ -20,8 +20,10 @@ from asyncreactor.inspection import (
 from asyncreactor.journal import logs
 from asyncreactor.journal import outcomes as stored_outcomes
 from asyncreactor.outcomes import Outcome, Status
+from asyncreactor.owner import new_run
+from asyncreactor.owner.launcher import store_for_worker
 from asyncreactor.owner.services import Services
-from asyncreactor.runtime import ended, operating, resuming, sending, starting, stored, watching
+from asyncreactor.runtime import ended, operating, resuming, sending, stored, watching
 from asyncreactor.values.packed import Packed
 from asyncreactor.values.results import with_source
 
@@ -37,7 +39,11 @@ class _Runtime(Protocol):
 
 
 class Run(Generic[R_co]):
-    """A handle on a stored run. Its methods raise `RunNotFound` if there is none."""
+    """A handle on a stored run. Its methods raise `RunNotFound` if there is none.
+
+    A method that is given the `revision` of a summary raises `RunChanged`, and does nothing, if
+    the run has changed since.
+    """
 
     def __init__(self, runtime: _Runtime, id: str) -> None:
         self.id = id
@@ -81,65 +87,77 @@ class Run(Generic[R_co]):
         services = self._runtime._services
         return list_elements(services.connection, self.id, path, state, services.plan)
 
-    async def undo(self, *, reason: str | None = None) -> Outcome[R_co]:
+    async def undo(
+        self, *, reason: str | None = None, revision: str | None = None
+    ) -> Outcome[R_co]:
         """Roll the run back and end it `cancelled`. On a failed run, repeat the hooks that failed.
 
         A live run's owner does it, once its steps in flight have settled.
         """
         why = operating.checked_reason(reason)
-        return await operating.carry_out(self._runtime._services, self.id, "undo", why)
+        return await operating.carry_out(self._runtime._services, self.id, "undo", why, revision)
 
-    async def repair(self) -> Outcome[R_co]:
+    async def repair(self, *, revision: str | None = None) -> Outcome[R_co]:
         """Repeat, here, the hooks of an ended run that failed. Nothing else changes."""
-        return await operating.carry_out(self._runtime._services, self.id, "repair")
+        return await operating.carry_out(self._runtime._services, self.id, "repair", "", revision)
 
-    async def retry(self, *, force: bool = False) -> Self:
+    async def retry(self, *, force: bool = False, revision: str | None = None) -> Self:
         """Store a failed or cancelled run afresh, for a worker, with the same id and inputs.
 
         Every step runs again, with a new idempotency key. It returns this handle. It takes
         `force` to repeat a pivot, a final loop or a spawned run that is still in place.
         """
-        await ended.retry(self._runtime._services, self.id, force)
+        await ended.retry(self._runtime._services, self.id, force, revision)
         return self
 
-    async def delete(self) -> None:
+    async def delete(self, *, revision: str | None = None) -> None:
         """Erase an ended run that has no rollback failures. Its id is then free."""
-        await ended.delete(self._runtime._services, self.id)
+        await ended.delete(self._runtime._services, self.id, revision)
 
-    async def recover(self) -> Outcome[R_co]:
+    async def recover(self, *, revision: str | None = None) -> Outcome[R_co]:
         """Carry an aborted or ownerless run on, here, in the direction that it was going."""
-        return await operating.carry_out(self._runtime._services, self.id, "recover")
+        return await operating.carry_out(self._runtime._services, self.id, "recover", "", revision)
 
-    async def cancel(self, *, reason: str | None = None) -> None:
+    async def cancel(self, *, reason: str | None = None, revision: str | None = None) -> None:
         """End an unfinished run `cancelled`, with no rollback.
 
         For a live run this only asks its owner, and `result()` waits for the end.
         """
         why = operating.checked_reason(reason)
-        await operating.record(self._runtime._services, self.id, "cancel", why)
+        await operating.record(self._runtime._services, self.id, "cancel", why, revision)
 
-    async def dismiss(self) -> None:
+    async def dismiss(self, *, revision: str | None = None) -> None:
         """Accept the run's rollback failures, so that it can expire."""
-        await operating.record(self._runtime._services, self.id, "dismiss")
+        await operating.record(self._runtime._services, self.id, "dismiss", "", revision)
 
-    async def resume(self, path: str, payload: object = None) -> Outcome[R_co]:
+    async def resume(
+        self, path: str, payload: object = None, *, revision: str | None = None
+    ) -> Outcome[R_co]:
         """Give the interrupt at `path` its payload, and carry the run on here if it is paused.
 
         `Pending` means that the payload is stored, and that the run goes on elsewhere or later.
         """
-        return await resuming.resume(self._runtime._services, self.id, path, payload)
+        return await resuming.resume(self._runtime._services, self.id, path, payload, revision)
 
-    async def send(self, name: str, payload: object = None, id: str | None = None) -> bool:
+    async def send(
+        self,
+        name: str,
+        payload: object = None,
+        id: str | None = None,
+        *,
+        revision: str | None = None,
+    ) -> bool:
         """Leave a payload for the next interrupt called `name`, wherever and whenever that is.
 
         No step runs here. It gives `False` if a payload with this `id` was accepted before.
         """
-        return await sending.send(self._runtime._services, self.id, name, payload, id)
+        return await sending.send(self._runtime._services, self.id, name, payload, id, revision)
 
-    async def _again(self) -> "Run[R_co]":
-        """Start a new run with the same inputs."""
-        services, run_id = self._runtime._services, self._runtime._run_id(None)
+    async def _again(self, id: str | None = None, revision: str | None = None) -> "Run[R_co]":
+        """Start a new run with the same inputs, unless one has this `id` already."""
+        services, run_id = self._runtime._services, self._runtime._run_id(id)
         found = await stored.load(services, self.id)
+        found.check(revision)
         plan = found.plan()
         shapes = plan.function.parameters
         with stored.naming(self.id):
@@ -161,7 +179,9 @@ class Run(Generic[R_co]):
         options = NO_OPTIONS
         if (filed := found.run.filed) is not None:
             options = options._replace(labels=filed.labels, priority=filed.priority)
-        await starting.start(services, plan, run_id, again, options)
+        new = new_run.of_plan(services, plan, run_id, again, options)
+        new.opened.original = self.id
+        await store_for_worker(services, run_id, new)
         return Run(self._runtime, run_id)
 
     def __repr__(self) -> str:

@@ -16,6 +16,7 @@ from asyncreactor.errors import (
     IncompatibleRun,
     InvalidInput,
     InvalidState,
+    RunChanged,
     ScheduleNotFound,
 )
 from asyncreactor.owner.launcher import store_for_worker
@@ -23,7 +24,7 @@ from asyncreactor.owner.services import Services
 from asyncreactor.runtime.run import Run
 from asyncreactor.schedules import tick_runs
 from asyncreactor.schedules.entries import Entry, every_state
-from asyncreactor.schedules.report import ScheduleReport, report
+from asyncreactor.schedules.report import ScheduleReport, report, revision_of
 from asyncreactor.schedules.schedule import Schedule
 from asyncreactor.schedules.state import State, defined
 from asyncreactor.schedules.timing import time_of
@@ -54,9 +55,19 @@ class Schedules:
 
     async def list(self) -> builtins.list[ScheduleReport]:
         """All of them, by name, also those that this runtime declares and no worker has seen."""
-        found = {
-            name: state async for name, state in every_state(self._runtime._services.connection)
-        }
+        connection = self._runtime._services.connection
+        return self._reports({name: state async for name, state in every_state(connection)})
+
+    async def _page(self, first: str, limit: int) -> builtins.list[ScheduleReport]:
+        """Part of `list`, from the name `first` on."""
+        found = {}
+        async for name, state in every_state(self._runtime._services.connection, first, limit):
+            found[name] = state
+            if len(found) == limit:
+                break
+        return [each for each in self._reports(found) if each.name >= first][:limit]
+
+    def _reports(self, found: dict[str, State]) -> builtins.list[ScheduleReport]:
         for name in self._declared.keys() - found.keys():
             found[name] = defined(None, self._declared[name], None, self._now)
         return [report(name, found[name]) for name in sorted(found)]
@@ -79,38 +90,40 @@ class Schedules:
             if await self._write(entry, defined(state, schedule, request, self._now)):
                 return
 
-    async def pause(self, name: str) -> None:
+    async def pause(self, name: str, *, revision: str | None = None) -> None:
         """Fire nothing until `resume`, whatever is deployed meanwhile."""
 
         def change(state: State) -> None:
             state.paused = True
 
-        await self._change(name, change)
+        await self._change(name, change, revision)
 
-    async def resume(self, name: str) -> None:
+    async def resume(self, name: str, *, revision: str | None = None) -> None:
         """Go on with the next tick. Those of the pause are not made up for."""
 
         def change(state: State) -> None:
             if state.paused:
                 state.paused, state.cursor = False, max(state.cursor, self._now)
 
-        await self._change(name, change)
+        await self._change(name, change, revision)
         await self._runtime._services.connection.send(Prompt(PARTITION, name))
 
-    async def trigger(self, name: str) -> Run[Any]:
+    async def trigger(self, name: str, *, revision: str | None = None) -> Run[Any]:
         """Start one more run now, whatever its `overlap` and even if it is paused."""
-        _, state = await self._find(name)
+        _, state = await self._find(name, revision)
         now, micros = divmod(self._runtime._services.connection.stamp(), 1000)
         time = f"{moment(now):%Y-%m-%dT%H:%M:%S}.{now % 1000:03}{micros:03}Z"
         return await self._start(name, state, f"{name}@{time}", now)
 
-    async def backfill(self, name: str, start: datetime, end: datetime) -> builtins.list[Run[Any]]:
+    async def backfill(
+        self, name: str, start: datetime, end: datetime, *, revision: str | None = None
+    ) -> builtins.list[Run[Any]]:
         """Start, in order, the runs of the past ticks from `start` on and before `end`.
 
         A tick whose run is still stored gets no second one. `overlap` and a pause do not apply.
         """
         first, last = time_of(start, "start"), time_of(end, "end")
-        _, state = await self._find(name)
+        _, state = await self._find(name, revision)
         if first > last:
             raise InvalidInput(f"a backfill of `{name}` cannot end before it starts")
         last = min(last, self._now + 1)
@@ -122,10 +135,12 @@ class Schedules:
             )
         return [await self._start(name, state, tick_runs.run_id(name, at), at) for at in ticks]
 
-    async def delete(self, name: str) -> None:
+    async def delete(self, name: str, *, revision: str | None = None) -> None:
         """Forget a schedule, but not its runs. A worker that declares it stores it afresh."""
         connection = self._runtime._services.connection
         while (entry := await self._read(name)).exists:
+            if revision is not None:
+                self._checked(entry, revision)
             with suppress(IncompatibleRun):
                 runs = [] if (state := entry.state()) is None else _not_let_go(name, state)
                 await asyncio.gather(*(connection.send(ops.Unkeep(each)) for each in runs))
@@ -139,22 +154,33 @@ class Schedules:
             raise InvalidInput(f"a schedule is named by text, not by {name!r}")
         return await Entry.read(self._runtime._services.connection, name)
 
-    async def _find(self, name: str) -> tuple[Entry, State]:
+    async def _find(self, name: str, revision: str | None) -> tuple[Entry, State]:
         entry = await self._read(name)
-        state = entry.state()
+        return entry, self._checked(entry, revision)
+
+    def _checked(self, entry: Entry, revision: str | None) -> State:
+        """`revision` is that of the state as it is listed, which other code may have stored."""
+        name, state = entry.name, entry.state()
+        listed = state and revision_of(state)
         if name in self._declared and (state is None or state.request is None):
             state = defined(state, self._declared[name], None, self._now)
         if state is None:
             raise _not_found(name)
-        return entry, state
+        if revision not in (None, listed or revision_of(state)):
+            raise RunChanged(
+                f"the schedule `{name}` has changed since you looked at it, so nothing was done."
+            )
+        return state
 
     async def _write(self, entry: Entry, state: State) -> bool:
         due = max(state.held_until, self._now) if state.waiting else state.next_look(self._now)
         return await entry.write(state, due)
 
-    async def _change(self, name: str, change: Callable[[State], None]) -> None:
+    async def _change(
+        self, name: str, change: Callable[[State], None], revision: str | None
+    ) -> None:
         while True:
-            entry, state = await self._find(name)
+            entry, state = await self._find(name, revision)
             change(state)
             if await self._write(entry, state):
                 return

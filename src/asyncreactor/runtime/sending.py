@@ -8,6 +8,7 @@ from asyncreactor.connection.connection import Connection, not_found
 from asyncreactor.definition import checks
 from asyncreactor.definition.kinds.interrupt import InterruptNode
 from asyncreactor.definition.plan import Plan
+from asyncreactor.inspection import revisions
 from asyncreactor.journal import logs, messages
 from asyncreactor.outcomes import Status
 from asyncreactor.owner.mailbox import GOING_FORWARD
@@ -28,14 +29,37 @@ _LONGEST_TEXT = 1024
 _SHAPES = Shapes({}, "send()")
 
 
-async def send(services: Services, run_id: str, name: str, payload: object, id: str | None) -> bool:
-    connection = services.connection
+async def send(
+    services: Services,
+    run_id: str,
+    name: str,
+    payload: object,
+    id: str | None,
+    revision: str | None,
+) -> bool:
     _check_text(name, "name", errors.InvalidPayload)
     if id is not None:
         _check_text(id, "id", errors.InvalidInput)
+    while (accepted := await _post(services, run_id, name, payload, id, revision)) is None:
+        pass
+    return accepted
+
+
+async def _post(
+    services: Services,
+    run_id: str,
+    name: str,
+    payload: object,
+    id: str | None,
+    revision: str | None,
+) -> bool | None:
+    """`None` means that the run changed meanwhile, and must be read again."""
+    connection = services.connection
     found = await connection.read(run_id, logs.MAIN, logs.INPUTS)
     with stored.naming(run_id):
-        run = logs.read_journal(found.info.format, *found.logs).run
+        journal = logs.read_journal(found.info.format, *found.logs)
+    seen = revisions.check(revision, found.info, journal)
+    run = journal.run
     try:
         plan = services.plan(run.opened)
     except errors.IncompatibleRun:
@@ -56,10 +80,13 @@ async def send(services: Services, run_id: str, name: str, payload: object, id: 
                 most=run.letters_read + MOST_UNREAD,
                 reused=id is None,
                 format=2,
+                expect=seen,
             )
         )
     if posted is None:
         raise not_found(run_id)
+    if posted.result == "changed":
+        return None
     if posted.result == "full":
         raise errors.Busy(f"run {run_id!r} has {MOST_UNREAD:,} payloads that it has yet to read")
     if posted.result == "refused":

@@ -9,6 +9,7 @@ from typing import Any
 from asyncreactor.definition.kinds.map import MapNode
 from asyncreactor.definition.plan import Plan, Sketch, read_outline
 from asyncreactor.errors import IncompatibleRun, InvalidState
+from asyncreactor.inspection import revisions
 from asyncreactor.journal import logs, paths
 from asyncreactor.journal import outcomes as stored_outcomes
 from asyncreactor.journal.inbox import Inbox
@@ -41,6 +42,9 @@ class Stored:
     @property
     def run(self) -> RunState:
         return self.journal.run
+
+    def check(self, revision: str | None) -> ops.Seen | None:
+        return revisions.check(revision, self.info, self.journal)
 
     def plan(self) -> Plan:
         with naming(self.info.id):

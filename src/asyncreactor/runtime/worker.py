@@ -132,9 +132,8 @@ class _Presence:
 
     def __init__(self, connection: Connection, queues: list[str]) -> None:
         self._connection = connection
-        self.holder = (
-            f"{connection.token()} {socket.gethostname()} {os.getpid()} {','.join(queues)}"
-        )
+        name = f"{connection.token()}/{connection.ttl}"
+        self.holder = f"{name} {socket.gethostname()} {os.getpid()} {','.join(queues)}"
         self.trusted = monotonic() + connection.patience
 
     def renewal(self) -> ops.Acquire:

@@ -62,9 +62,10 @@ class Entry:
         return await self._connection.send(save) == ops.OK
 
 
-async def every_state(connection: Connection) -> AsyncIterator[tuple[str, State]]:
-    first = ""
-    while page := await connection.ask(Load(PARTITION, first, _PAGE)):
+async def every_state(
+    connection: Connection, first: str = "", at_once: int = _PAGE
+) -> AsyncIterator[tuple[str, State]]:
+    while page := await connection.ask(Load(PARTITION, first, at_once)):
         for saved in page:
             try:
                 yield saved.name, _decode(saved.name, saved.data)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from asyncreactor.basics.clock import moment
+from asyncreactor.inspection.revisions import digest
 from asyncreactor.schedules.schedule import Overlap
 from asyncreactor.schedules.state import State
 
@@ -15,6 +16,7 @@ class ScheduleReport:
     `next` is the first tick that no worker has seen, in UTC, unless it is paused. `waiting` ticks
     are yet to get their runs. The others were `fired`, `skipped` for an overlap, `missed` by more
     than `catch_up`, or `failed` to get their inputs, and `problem` says why if the latest did.
+    An action that is given `revision` is refused if the definition or the pause has changed since.
     """
 
     name: str
@@ -33,6 +35,12 @@ class ScheduleReport:
     missed: int
     failed: int
     problem: str
+    revision: str = ""
+
+
+def revision_of(state: State) -> str:
+    """It changes with the definition and with a pause, but not with each tick."""
+    return digest(state.reactor, state.timing.key, state.overlap, state.paused)
 
 
 def report(name: str, state: State) -> ScheduleReport:
@@ -55,4 +63,5 @@ def report(name: str, state: State) -> ScheduleReport:
         missed=state.missed,
         failed=state.failed,
         problem=state.problem,
+        revision=revision_of(state),
     )

@@ -1,6 +1,7 @@
 """The operations that find runs by label, and erase them."""
 
 from collections.abc import Iterable, Mapping
+from hashlib import blake2b
 
 import msgspec
 
@@ -14,10 +15,20 @@ def as_stored(labels: Mapping[str, str]) -> list[str]:
     return [f"{name}={value}" for name, value in labels.items()]
 
 
+def of_value(value: str) -> str:
+    """What finds the runs that have this value under any name, in any case. It has no `=`."""
+    return blake2b(value.strip().casefold().encode(), digest_size=8).hexdigest()
+
+
+def indexed(labels: Mapping[str, str]) -> list[str]:
+    """All that a run with these labels is found by."""
+    return [*as_stored(labels), *dict.fromkeys(map(of_value, labels.values()))]
+
+
 def by_name(stored: Iterable[str]) -> dict[str, str]:
-    """The labels among these, without the marks."""
+    """The labels among these, without the marks and the digests of values."""
     parts = (label.partition("=") for label in sorted(stored))
-    return {name: value for name, _, value in parts if name}
+    return {name: value for name, equals, value in parts if name and equals}
 
 
 class Found(msgspec.Struct):

@@ -22,6 +22,10 @@ OPERATOR = 2**52
 OK, LOST, EXISTS, MAIL, CLOSED = 0, -1, -2, -3, -4
 
 
+#: A run's `created`, `epoch` and `status`, as they were read.
+Seen = tuple[int, int, str]
+
+
 class Blob(bytes):
     """Opaque bytes in an operation or a reply."""
 
@@ -61,6 +65,10 @@ class RunInfo(msgspec.Struct):
     follows: str = ""
     #: Its labels and marks, if a `Read` asked for them.
     labels: list[str] = []
+
+    @property
+    def seen(self) -> Seen:
+        return self.created, self.epoch, self.status
 
 
 class Snapshot(msgspec.Struct):
@@ -131,6 +139,8 @@ class Take(Op[Snapshot | None]):
     logs: list[str]
     #: Only if the run is on the agenda.
     scheduled: bool = False
+    #: Only if the run is still like this.
+    expect: Seen | None = None
 
 
 class Renew(Op[int]):
@@ -152,7 +162,7 @@ class Read(Op[Snapshot | None]):
 
 
 class Posted(msgspec.Struct):
-    result: Literal["accepted", "taken", "late", "refused", "full"]
+    result: Literal["accepted", "taken", "late", "refused", "full", "changed"]
     #: Whether `token` now has the lease.
     leased: bool
 
@@ -166,6 +176,7 @@ class Post(Op[Posted | None]):
 
     Posts with `most` are counted, and the inbox is `full` once it has had that many. A slot that
     is `reused` takes each `sender` that sorts after its last. `format` is as in `Commit`.
+    The run has `changed` if it is no longer as `expect` says.
     """
 
     reply = Posted
@@ -181,6 +192,7 @@ class Post(Op[Posted | None]):
     most: int | None = None
     reused: bool = False
     format: int | None = None
+    expect: Seen | None = None
 
 
 class Condense(Op[int]):

@@ -7,8 +7,9 @@ from types import CoroutineType
 from typing import Any
 
 from asyncreactor.stores import finding, ops
+from asyncreactor.stores.activity import Activity
 from asyncreactor.stores.schedules import Due, Load, Prompt, Save
-from asyncreactor.stores.sql import gates, labels, runs, schedules, trimming, upkeep
+from asyncreactor.stores.sql import activity, gates, labels, runs, schedules, trimming, upkeep
 from asyncreactor.stores.sql.transaction import Transaction
 
 Handlers = dict[type, Callable[[Transaction, Any], Any]]
@@ -38,13 +39,14 @@ _HANDLERS: Handlers = _ON_RUNS | {
     ops.Tidy: upkeep.tidy,
     ops.Scan: upkeep.scan,
     ops.Census: upkeep.census,
+    Activity: activity.activity,
     finding.Search: labels.search,
     Load: schedules.load,
     Save: schedules.save,
     Prompt: schedules.prompt,
     Due: schedules.due,
 }
-_READERS = (ops.Scan, ops.Gates, finding.Search, Load)
+_READERS = (ops.Scan, ops.Gates, finding.Search, Load, Activity)
 
 
 def only_reads(op: ops.Op[Any]) -> bool:
@@ -79,6 +81,7 @@ async def apply(tx: Transaction) -> list[Any]:
         while waiting := [served for served in waiting if _pauses(served)]:
             await tx.exchange()
     tx.flush()
+    activity.store(tx)
     return replies
 
 

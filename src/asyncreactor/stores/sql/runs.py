@@ -3,6 +3,7 @@
 from asyncreactor.stores import ops
 from asyncreactor.stores.finding import Erase
 from asyncreactor.stores.ops import CLOSED, EXISTS, LOST, MAIL, NEVER, OK
+from asyncreactor.stores.sql import activity
 from asyncreactor.stores.sql.labels import labels_of, relabel
 from asyncreactor.stores.sql.state import Board, Helper, Run
 from asyncreactor.stores.sql.transaction import Transaction
@@ -14,7 +15,7 @@ _FILL_SLOT = (
 
 
 def commit(tx: Transaction, op: ops.Commit) -> int:
-    run = tx.load(op.key)
+    run, made = tx.load(op.key), False
     if op.board is not None:
         return LOST if run is None else _helper_commit(tx, op, run)
     if run and op.opening and op.opening.replaces == run.token and run.ends == 0 and op.seq == 1:
@@ -25,7 +26,7 @@ def commit(tx: Transaction, op: ops.Commit) -> int:
             return OK if op.release and op.release.discard else LOST
         if op.seq != 1 or (op.opening.deadline is not None and tx.now >= op.opening.deadline):
             return LOST
-        run = _create(tx, op, op.opening)
+        run, made = _create(tx, op, op.opening), True
     elif op.opening and run.born != op.token:
         return EXISTS
     elif run.token != op.token or run.ends == 0:
@@ -41,6 +42,7 @@ def commit(tx: Transaction, op: ops.Commit) -> int:
         _write(tx, op, run)
         if op.status is not None:
             run.updated = tx.now
+            activity.count(tx, run, "" if made else run.status, op.status)
             _set_status(tx, run, op.status)
         if op.labels is not None:
             relabel(tx, run, op.labels)
@@ -140,7 +142,10 @@ async def take(tx: Transaction, op: ops.Take) -> ops.Snapshot | None:
     if (run := tx.load(op.key)) is None:
         return None
     logs = []
-    if (not op.scheduled or run.due != NEVER) and tx.acquire(run, op.token, op.ttl):
+    wanted = (not op.scheduled or run.due != NEVER) and (
+        run.token == op.token or run.is_as(op.expect)
+    )
+    if wanted and tx.acquire(run, op.token, op.ttl):
         logs = await tx.read(run, [(name, 0) for name in op.logs])
     elif run.ends > tx.now:
         run.due = run.ends  # A claim has moved it.
@@ -188,6 +193,8 @@ async def post(tx: Transaction, op: ops.Post) -> ops.Posted | None:
     elif sender is not None:
         leased = run.token == op.token and run.ends > 0
         return ops.Posted("accepted" if sender == op.sender else "taken", leased)
+    if not run.is_as(op.expect):
+        return ops.Posted("changed", leased=False)
     if op.statuses is not None and run.status not in op.statuses:
         return ops.Posted("refused", leased=False)
     if op.before is not None and tx.now >= op.before:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import msgspec
 
-from asyncreactor.stores.ops import NEVER
+from asyncreactor.stores.ops import NEVER, Seen
 from asyncreactor.stores.sql.extensible import Extensible
 
 #: Status, attention, due, expires and helping.
@@ -68,6 +68,11 @@ class Run(Extensible):
     #: Where the inbox now begins, and how many of its messages were counted.
     condensed: int = 0
     letters: int = 0
+    #: Its failure has been counted.
+    failed: bool = False
+
+    def is_as(self, seen: Seen | None) -> bool:
+        return seen is None or tuple(seen) == (self.created, self.epoch, self.status)
 
     @property
     def position(self) -> str:

@@ -47,6 +47,8 @@ def _pause() -> Generator[None, None, None]:
 class Transaction(ABC):
     #: Ends a SELECT whose rows are about to be changed, and leaves out those that others have.
     skip_locked: ClassVar[str] = ""
+    #: Which of a period's rows of `activity` it adds to, so that writers need not wait in line.
+    stripe = 0
 
     def __init__(self, namespace: str, batch: Sequence[ops.Op[Any]], now: int) -> None:
         self.namespace = namespace
@@ -55,6 +57,8 @@ class Transaction(ABC):
         self.hints: list[tuple[str, str]] = []
         #: The gates that have been read, by name.
         self.gates: dict[str, Any] = {}
+        #: How many runs have started, completed and failed in it.
+        self.activity = [0, 0, 0]
         self._runs: dict[Any, Run | None] = {}
         #: By number: what the table has, and what it is yet to get.
         self._stored: dict[int, Columns] = {}

@@ -7,7 +7,7 @@ import msgspec
 from asyncreactor.stores import ops
 from asyncreactor.stores.lanes import SEPARATOR, queue_of
 from asyncreactor.stores.ops import NEVER
-from asyncreactor.stores.sql import lanes
+from asyncreactor.stores.sql import activity, lanes
 from asyncreactor.stores.sql.gates import Gate
 from asyncreactor.stores.sql.transaction import Listed, Transaction, decode_run
 
@@ -85,6 +85,7 @@ async def tidy(tx: Transaction, op: ops.Tidy) -> ops.Tidied:
     )
     tx.ask(f"DELETE FROM names WHERE (namespace, name) IN ({expired})", tx.namespace, tx.now)
     await lanes.forget_idle(tx)
+    activity.forget_old(tx)
     tx.tidy()
     return ops.Tidied(more or len(due) == _GATES_AT_ONCE, wake)
 

@@ -37,6 +37,17 @@ CREATE TABLE IF NOT EXISTS schedules (
 
 CREATE INDEX IF NOT EXISTS schedules_due ON schedules (namespace, due, name) WHERE due IS NOT NULL;
 
+-- How many runs started, completed and failed in the five minutes from `period` on.
+CREATE TABLE IF NOT EXISTS activity (
+    namespace TEXT NOT NULL,
+    period INTEGER NOT NULL,
+    stripe INTEGER NOT NULL,
+    started INTEGER NOT NULL,
+    completed INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    PRIMARY KEY (namespace, period, stripe)
+) WITHOUT ROWID;
+
 -- These are triggers so that they also hold for what release 0.1.0 writes.
 CREATE TRIGGER IF NOT EXISTS run_deleted AFTER DELETE ON runs BEGIN
     DELETE FROM labels WHERE run = old.number;

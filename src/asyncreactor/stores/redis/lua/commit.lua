@@ -14,6 +14,30 @@ local function raise_format(run, op)
   if op.format then run.format = math.max(run.format, op.format) end
 end
 
+-- These are as in activity.py.
+local PERIOD, KEPT = 300000, 25 * 3600000
+
+-- A chart must never cost a run its commit, so an error here is ignored.
+local function count_one(p, column)
+  local key = p .. 'activity'
+  if redis.pcall('HINCRBY', key, column .. numeral(now - now % PERIOD), '1') ~= 1 then return end
+  for _, field in ipairs(call('HKEYS', key)) do
+    if (tonumber(string.sub(field, 2)) or 0) < now - KEPT then call('HDEL', key, field) end
+  end
+  call('PEXPIRE', key, KEPT)
+end
+
+local function count_status(p, run, status)
+  local waited = not run.status or run.status == '' or run.status == 'pending'
+  if waited and status ~= 'pending' and status ~= 'cancelled' then count_one(p, 's') end
+  if status == 'completed' and run.status ~= status then
+    count_one(p, 'c')
+  elseif status == 'failed' and not run.failed then
+    run.failed = true
+    count_one(p, 'f')
+  end
+end
+
 local function let_go(p, id, run, release, mail)
   local unread = mail > release.heard
   if unread and not release.force then
@@ -82,6 +106,7 @@ local function create(p, id, op)
     created = now, updated = now, epoch = now, retention = NEVER,
   }
   raise_format(run, op)
+  if op.status then count_status(p, run, op.status) end
   set_status(p, id, run, op.status or '')
   if op.labels then relabel(p, id, run, 'labels', op.labels) end
   if op.release then
@@ -124,6 +149,7 @@ function ops.commit(p, op)
     raise_format(run, op)
     if op.status then
       run.updated = now
+      count_status(p, run, op.status)
       set_status(p, id, run, op.status)
     end
     if op.labels then relabel(p, id, run, 'labels', op.labels) end

@@ -19,6 +19,7 @@ function ops.post(p, op)
     local leased = run.token == op.token and run.ends > 0
     return {result = sender == op.sender and 'accepted' or 'taken', leased = leased}
   end
+  if not is_as_expected(run, op.expect) then return {result = 'changed', leased = false} end
   if op.statuses and not listed(op.statuses, run.status) then
     return {result = 'refused', leased = false}
   end

@@ -7,6 +7,7 @@ function ops.take(p, op)
   end
   local logs = {}
   local wanted = not op.scheduled or call('ZSCORE', p .. 'agenda:' .. run.queue, op.key)
+  wanted = wanted and (run.token == op.token or is_as_expected(run, op.expect))
   if wanted and acquire(p, op.key, run, op.token, op.ttl) then
     for n, name in ipairs(op.logs) do logs[n] = read_log(p .. 'run:' .. op.key, run, name, 0) end
   elseif run.ends > now then

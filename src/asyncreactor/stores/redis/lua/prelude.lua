@@ -11,6 +11,7 @@
 --   p index:<status>:<name>  zset    positions of a reactor's runs, in lexical order
 --   p indexes, p queues      set     which of those exist
 --   p expiring               zset    packed (position, reactor, statuses) by when the run expires
+--   p activity               hash    counts of runs that started, completed and failed, by period
 --   p label:<label>          zset    positions of the runs with a label or a mark, in lexical order
 --   p unlabelling            zset    packed (position, labels) by when the run may have expired
 --   p schedule:<name>        hash    a schedule: its revision, its data, and whether it waits

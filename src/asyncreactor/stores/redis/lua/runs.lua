@@ -160,6 +160,10 @@ local function acquire(p, id, run, token, ttl)
   return true
 end
 
+local function is_as_expected(run, seen)
+  return not seen or (run.created == seen[1] and run.epoch == seen[2] and run.status == seen[3])
+end
+
 local function inbox_length(p, id)
   return tonumber(call('HGET', p .. 'run:' .. id, '#inbox')) or 0
 end

@@ -1,4 +1,4 @@
--- Tidy, Scan and Census: work on a whole partition, whose cost never grows with its stored runs.
+-- Tidy, Scan, Census and Activity: work on a whole partition, whose cost never grows with its stored runs.
 
 local function existing(p, set, prefix, prune)
   local names = {}
@@ -74,6 +74,24 @@ function ops.scan(p, op)
     positions[n] = item[2]
   end
   return positions
+end
+
+function ops.activity(p, op)
+  local columns, fields = {s = 2, c = 3, f = 4}, call('HGETALL', p .. 'activity')
+  local rows, by_start = {}, {}
+  for n = 1, #fields, 2 do
+    local period = tonumber(string.sub(fields[n], 2))
+    if period >= op.since then
+      local start, column = period - period % op.step, columns[string.sub(fields[n], 1, 1)]
+      if not by_start[start] then
+        by_start[start] = {start, 0, 0, 0}
+        rows[#rows + 1] = by_start[start]
+      end
+      by_start[start][column] = by_start[start][column] + fields[n + 1]
+    end
+  end
+  table.sort(rows, function(a, b) return a[1] < b[1] end)
+  return rows
 end
 
 function ops.census(p, op)
