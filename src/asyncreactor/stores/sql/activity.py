@@ -1,14 +1,11 @@
 """The counts of runs that started, completed and failed. `stores/activity.py` says what counts."""
 
-from asyncreactor.stores.activity import KEPT, PERIOD, Activity, Counted
+from asyncreactor.stores.activity import KEPT, Activity, Counted
 from asyncreactor.stores.sql.state import Run
 from asyncreactor.stores.sql.transaction import Transaction
 
 _COLUMNS = ("started", "completed", "failed")
-_ADD = (
-    "INSERT INTO activity VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, period, stripe)"
-    f" DO UPDATE SET {', '.join(f'{name} = activity.{name} + excluded.{name}' for name in _COLUMNS)}"
-)
+_KEY = "namespace, period, writer"
 _SUMS = (
     f"SELECT period, {', '.join(f'CAST(sum({name}) AS BIGINT)' for name in _COLUMNS)}"
     " FROM activity WHERE namespace = ? AND period >= ? GROUP BY period ORDER BY period"
@@ -25,14 +22,9 @@ def count(tx: Transaction, run: Run, before: str, status: str) -> None:
         tx.activity[2] += 1
 
 
-def store(tx: Transaction) -> None:
-    """Once for a whole batch, and last, so that the row is locked only briefly."""
-    if any(tx.activity):
-        tx.ask(_ADD, tx.namespace, tx.now - tx.now % PERIOD, tx.stripe, *tx.activity)
-
-
 def forget_old(tx: Transaction) -> None:
-    tx.ask("DELETE FROM activity WHERE namespace = ? AND period < ?", tx.namespace, tx.now - KEPT)
+    old = f"SELECT {_KEY} FROM activity WHERE namespace = ? AND period < ?{tx.skip_locked}"
+    tx.ask(f"DELETE FROM activity WHERE ({_KEY}) IN ({old})", tx.namespace, tx.now - KEPT)
 
 
 async def activity(tx: Transaction, op: Activity) -> list[Counted]:

@@ -81,7 +81,6 @@ async def apply(tx: Transaction) -> list[Any]:
         while waiting := [served for served in waiting if _pauses(served)]:
             await tx.exchange()
     tx.flush()
-    activity.store(tx)
     return replies
 
 

@@ -12,6 +12,7 @@ from types import coroutine
 from typing import Any, ClassVar, NamedTuple
 
 from asyncreactor.stores import ops
+from asyncreactor.stores.activity import PERIOD
 from asyncreactor.stores.ops import NEVER, Blob
 from asyncreactor.stores.protocol import WORK
 from asyncreactor.stores.sql.extensible import Decoder
@@ -47,8 +48,6 @@ def _pause() -> Generator[None, None, None]:
 class Transaction(ABC):
     #: Ends a SELECT whose rows are about to be changed, and leaves out those that others have.
     skip_locked: ClassVar[str] = ""
-    #: Which of a period's rows of `activity` it adds to, so that writers need not wait in line.
-    stripe = 0
 
     def __init__(self, namespace: str, batch: Sequence[ops.Op[Any]], now: int) -> None:
         self.namespace = namespace
@@ -57,7 +56,7 @@ class Transaction(ABC):
         self.hints: list[tuple[str, str]] = []
         #: The gates that have been read, by name.
         self.gates: dict[str, Any] = {}
-        #: How many runs have started, completed and failed in it.
+        #: How many runs have started, completed and failed since the last `flush`.
         self.activity = [0, 0, 0]
         self._runs: dict[Any, Run | None] = {}
         #: By number: what the table has, and what it is yet to get.
@@ -81,7 +80,7 @@ class Transaction(ABC):
         chunks: list[Chunk],
         tallies: list[tuple[str, str, int]],
     ) -> None:
-        """Store runs, each given with its columns so far, then chunks, then changes of tallies."""
+        """Store runs, each given with its columns so far, then chunks, then the counts."""
 
     @abstractmethod
     def _erase(self, numbers: Sequence[int]) -> None:
@@ -90,6 +89,11 @@ class Transaction(ABC):
     @abstractmethod
     def tidy(self) -> None:
         """Clear away what only this database keeps."""
+
+    @property
+    def period(self) -> int:
+        """The one that `activity` counts towards."""
+        return self.now - self.now % PERIOD
 
     @property
     def unanswered(self) -> bool:
@@ -171,9 +175,9 @@ class Transaction(ABC):
                 if before is not None:
                     self._tally(run.reactor, before[0], before[1], -1)
         tallies = [(*key, change) for key, change in self._tallies.items() if change]
-        if runs or self._chunks or tallies:
+        if runs or self._chunks or tallies or any(self.activity):
             self._write(runs, self._chunks, tallies)
-        self._unsaved, self._chunks = {}, []
+        self._unsaved, self._chunks, self.activity = {}, [], [0, 0, 0]
         self._tallies.clear()
 
     def write(self, run: Run, chunks: list[tuple[str, int, Blob]]) -> None:

@@ -41,11 +41,11 @@ CREATE INDEX IF NOT EXISTS schedules_due ON schedules (namespace, due, name) WHE
 CREATE TABLE IF NOT EXISTS activity (
     namespace TEXT NOT NULL,
     period INTEGER NOT NULL,
-    stripe INTEGER NOT NULL,
+    writer INTEGER NOT NULL,  -- always 0, as there is one at a time
     started INTEGER NOT NULL,
     completed INTEGER NOT NULL,
     failed INTEGER NOT NULL,
-    PRIMARY KEY (namespace, period, stripe)
+    PRIMARY KEY (namespace, period, writer)
 ) WITHOUT ROWID;
 
 -- These are triggers so that they also hold for what release 0.1.0 writes.

@@ -32,6 +32,11 @@ _TALLY = (
     "INSERT INTO tallies VALUES {} ON CONFLICT (namespace, status, reactor)"
     " DO UPDATE SET runs = runs + excluded.runs"
 )
+_COUNT = (
+    "INSERT INTO activity VALUES (?, ?, 0, ?, ?, ?) ON CONFLICT (namespace, period, writer)"
+    " DO UPDATE SET started = started + excluded.started,"
+    " completed = completed + excluded.completed, failed = failed + excluded.failed"
+)
 _APPEND = "INSERT OR FAIL INTO chunks VALUES {}"
 
 
@@ -94,6 +99,8 @@ class SqliteTransaction(Transaction):
         self.put(_PUT_AND_INDEX, indexed)
         self._append(chunks)
         self.put(_TALLY, [(self.namespace, *tally) for tally in tallies])
+        if any(self.activity):
+            self.ask(_COUNT, self.namespace, self.period, *self.activity)
 
     def _append(self, chunks: list[Chunk]) -> None:
         try:

@@ -1,4 +1,5 @@
--- Tidy, Scan, Census and Activity: work on a whole partition, whose cost never grows with its stored runs.
+-- Tidy, Scan, Census and Activity: work on a whole partition, whose cost never grows with its
+-- stored runs.
 
 local function existing(p, set, prefix, prune)
   local names = {}
