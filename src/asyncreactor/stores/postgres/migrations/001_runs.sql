@@ -31,6 +31,19 @@ CREATE TABLE tallies (
     PRIMARY KEY (namespace, status, reactor, writer)
 ) WITH (fillfactor = 30, vacuum_truncate = false);
 
+-- How many runs started, completed and failed in the five minutes from `period` on. As with the
+-- tallies, every server process has its own rows. Those of a past period are folded into one,
+-- whose `writer` is negative.
+CREATE TABLE activity (
+    namespace text COLLATE "C" NOT NULL,
+    period bigint NOT NULL,
+    writer integer NOT NULL,
+    started bigint NOT NULL,
+    completed bigint NOT NULL,
+    failed bigint NOT NULL,
+    PRIMARY KEY (namespace, period, writer)
+) WITH (fillfactor = 30, vacuum_truncate = false);
+
 CREATE TABLE chunks (
     run bigint NOT NULL,
     log text COLLATE "C" NOT NULL,
@@ -204,6 +217,16 @@ BEGIN
         ON CONFLICT (namespace, status, reactor, writer)
         DO UPDATE SET runs = tallies.runs + excluded.runs;
     END LOOP;
+
+    IF changes ? 'activity' THEN
+        item := changes->'activity';
+        INSERT INTO activity AS a VALUES (
+            space, (item->0)::bigint, pg_backend_pid(),
+            (item->1)::bigint, (item->2)::bigint, (item->3)::bigint
+        ) ON CONFLICT (namespace, period, writer) DO UPDATE SET
+            started = a.started + excluded.started, completed = a.completed + excluded.completed,
+            failed = a.failed + excluded.failed;
+    END IF;
     RETURN clock();
 END $$;
 
