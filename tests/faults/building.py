@@ -9,14 +9,15 @@ import asyncreactor as ar
 from tests.faults import shapes
 from tests.faults.meaning import FAILED
 
-STALL = 60
-_WAITS = {"wait": 250, "rollback_wait": 250}
-GATES = {
-    "lock": ar.Lock("a", **_WAITS),
-    "semaphore": ar.Semaphore("s", 2, **_WAITS),
-    "rate": ar.RateLimit("r", per_second=2),
-    "period": ar.Period("p", every=3600),
-    "ordered": ar.OrderedLock("o", strict=False, wait=250, stall_timeout=STALL),
+STALL = 120
+_WAIT = 900
+_WAITS = {"wait": _WAIT, "rollback_wait": _WAIT}
+_GATES = {
+    "lock": functools.partial(ar.Lock, **_WAITS),
+    "semaphore": functools.partial(ar.Semaphore, limit=shapes.SEMAPHORE_LIMIT, **_WAITS),
+    "rate": functools.partial(ar.RateLimit, per_second=shapes.RATE_LIMIT, wait=_WAIT),
+    "period": functools.partial(ar.Period, every=36_000, wait=_WAIT),
+    "ordered": functools.partial(ar.OrderedLock, strict=False, wait=_WAIT, stall_timeout=STALL),
 }
 
 
@@ -61,13 +62,13 @@ async def _work(call, seconds):
     await call.process.unless_dead()
 
 
-async def _body(shape, given):
+async def _body(shape, item, given):
     async with _recorded("run") as (world, call):
         ledger, does = world.ledger, shape.behaviour(call.path)
         call.result = f"{call.path}#{call.began[1]}"
         if shape.hooks != "none" and does not in ("skip", "halt"):
             ledger.effects[call.key] = (call.run_id, call.path)
-        call.given = await plain(given)
+        call.item, call.given = item, await plain(given)
         if shape.checkpoints:
             call.progress = ar.current_step().progress, ledger.checkpoints.get(call.key)
             await ar.current_step().checkpoint(call.began[1])
@@ -104,12 +105,12 @@ async def _hook(verb, cleanup, given):
 
 
 def _gates(shape):
-    return [GATES[shape.gate]] if shape.gate else []
+    return [_GATES[shape.gate](f"key {shape.key}")] if shape.gate else []
 
 
 def _step(shape):
     async def body(item=None, given=None) -> str:
-        return await _body(shape, given)
+        return await _body(shape, item, given)
 
     async def undo(result):
         await _hook("undo", shape.cleanup, [result])
@@ -132,23 +133,25 @@ def _step(shape):
     return built.options(pivot=shape.pivot, handoff=shape.handoff)
 
 
-def _flow(shape):
+def _flow(shape, looped=False):
+    """The library reads the source of what makes refs, which is quick if that tests no classes."""
+    readable = [n.name for n in shape.nodes if getattr(n, "read", type(n) is not shapes.Sleep)]
+    returned = [n.name for n in shape.nodes if not isinstance(n, shapes.Sleep | shapes.Spawn)]
+
     def body(item=None):
-        refs, readable = {}, {}
+        refs = {}
         for node in shape.nodes:
             given = [refs[name] for name in node.needs if name in readable]
             refs[node.name] = _add(node, [refs[name] for name in node.needs], given)
-            if not isinstance(node, shapes.Sleep) and getattr(node, "read", True):
-                readable[node.name] = node
-        return {n: refs[n] for n, node in readable.items() if not isinstance(node, shapes.Spawn)}
+        return {name: refs[name] for name in returned} | ({shapes.BEFORE: item} if looped else {})
 
     options = {"concurrency": shape.concurrency, "on_abort": shape.on_abort}
     options |= {"timeout": shape.timeout, "on_failure": "hold" if shape.holds else "undo"}
     return ar.reactor(name=shape.name, gates=_gates(shape), **options)(body)
 
 
-def _component(shape):
-    return shape and (_step(shape) if isinstance(shape, shapes.Step) else _flow(shape))
+def _component(shape, looped=False):
+    return shape and (_step(shape) if shape.is_step else _flow(shape, looped))
 
 
 build = functools.lru_cache(maxsize=4)(_flow)
@@ -159,31 +162,57 @@ def _refuse():
 
 
 def _add(node, after, given):
-    match node:
-        case shapes.Step():
-            given = ar.transform(_refuse) if node.does == "bad_argument" else given
-            return _step(node).options(after=after)(given=given)
-        case shapes.Flow():
-            return _flow(node).options(after=after)()
-        case shapes.Map():
-            return _map(node, after, given)
-        case shapes.Switch():
-            branches = dict(enumerate(map(_component, node.branches)))
-            return ar.switch(node.pick, branches, name=node.name, after=after)
-        case shapes.Spawn():
-            return _component(node.run).options(name=node.name, after=after).spawn()
-        case shapes.Choice():
-            first, *others = map(_component, node.choices)
-            chain = functools.reduce(lambda x, y: x.fallback(y), others, first.options(after=after))
-            return chain.catch() if node.catches else chain()
-        case shapes.Race():
-            contenders = [_add(each, after, given) for each in node.contenders]
-            return ar.first(*contenders, name=node.name, tolerate=node.tolerate)
-        case shapes.Loop():
-            options = {"max_turns": node.turns, "every": shapes.NAP * node.rests}
-            return _component(node.body).options(after=after).loop(0, final=node.final, **options)
-        case shapes.Sleep():
-            return ar.sleep(shapes.NAP, name=node.name, after=after)
+    return _KINDS[node.__class__](node, after, given)
+
+
+def _call(node, after, given):
+    given = ar.transform(_refuse) if node.does == "bad_argument" else given
+    return _step(node).options(after=after)(given=given)
+
+
+def _switch(node, after, given):
+    branches = dict(enumerate(map(_component, node.branches)))
+    return ar.switch(node.pick, branches, name=node.name, after=after)
+
+
+def _spawn(node, after, given):
+    return _component(node.run).options(name=node.name, after=after, wait=_WAIT).spawn()
+
+
+def _choice(node, after, given):
+    first, *others = map(_component, node.choices)
+    on = Boom if node.picky else Exception
+    chain = functools.reduce(lambda x, y: x.fallback(y, on=on), others, first.options(after=after))
+    return chain.catch() if node.catches else chain()
+
+
+def _race(node, after, given):
+    contenders = [_add(each, after, given) for each in node.contenders]
+    return ar.first(*contenders, name=node.name, tolerate=node.tolerate)
+
+
+def _turns_in(state):
+    if isinstance(state, dict):
+        return 1 + _turns_in(state[shapes.BEFORE])
+    return state and 1 + int(state.rpartition("[")[2].partition("]")[0])
+
+
+def _loop(node, after, given):
+    until = {"until": lambda state: _turns_in(state) == node.turns, "limit": lambda state: False}
+    return (
+        _component(node.body, looped=True)
+        .options(after=after)
+        .loop(
+            0,
+            until=until.get(node.ends),
+            max_turns=node.turns + (node.ends == "until"),
+            every=shapes.NAP * node.rests,
+            final=node.final,
+        )
+    )
+
+
+def _interrupt(node, after, given):
     return ar.interrupt(
         node.name,
         str,
@@ -211,7 +240,7 @@ def _map(node, after, given):
         .options(name=node.name, after=after)
         .map(
             source,
-            args={"given": given} if isinstance(node.each, shapes.Step) else None,
+            args={"given": given} if node.each.is_step else None,
             concurrency=node.concurrency,
             atomic=node.atomic,
             max_failures=node.max_failures,
@@ -221,3 +250,17 @@ def _map(node, after, given):
             batch_size=node.batch_size,
         )
     )
+
+
+_KINDS = {
+    shapes.Step: _call,
+    shapes.Flow: lambda node, after, given: _flow(node).options(after=after)(),
+    shapes.Map: _map,
+    shapes.Switch: _switch,
+    shapes.Spawn: _spawn,
+    shapes.Choice: _choice,
+    shapes.Race: _race,
+    shapes.Loop: _loop,
+    shapes.Sleep: lambda node, after, given: ar.sleep(shapes.NAP, name=node.name, after=after),
+    shapes.Interrupt: _interrupt,
+}

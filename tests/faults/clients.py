@@ -63,7 +63,7 @@ class Client:
 
     async def _see_through(self, act):
         """Until the run has ended, or is stuck past its pivot."""
-        run, world, recoveries = self.run, self.world, 0
+        run, world, recoveries, faults_met = self.run, self.world, 0, 0
         for _ in range(1000):
             try:
                 outcome = await act()
@@ -74,14 +74,15 @@ class Client:
             else:
                 world.note(self.process, outcome)
                 world.told.append(outcome)
+            faults = sum(fault not in HICCUPS for fault in world.struck)
             match outcome:
                 case ar.Paused(waiting=waiting):
                     act = self._answer(waiting)
                 case ar.Pending() | None:
                     await asyncio.sleep(0.1)
                     act = self._wait
-                case ar.Aborted() if recoveries < 3 * len(set(world.struck) - set(HICCUPS)):
-                    recoveries += 1
+                case ar.Aborted() if faults > faults_met or (faults and recoveries < 3):
+                    recoveries, faults_met = recoveries + 1 if faults == faults_met else 1, faults
                     act = run.recover if self.trial.saga.on_abort == "keep" else self._wait_a_lease
                 case _:
                     return
@@ -103,11 +104,21 @@ class Client:
             shapes = by_name(self.trial.saga)
             asked = {path: shapes[last_name(path)] for path in waiting}
             if paths := [path for path, it in asked.items() if not (it.expires or it.ignored)]:
-                path = min(paths)
-                if not asked[path].by_name:
-                    return await self.run.resume(path, f"answer to {path}")
-                await self.run.send(last_name(path), f"answer to {path}", id=path)
-            await asyncio.sleep(0.2)
+                shape, path, now = asked[min(paths)], min(paths), self.world.clock.now
+                if not shape.by_name:
+                    return await self._resume(path, shape.answer(path))
+                same = " ".join(sorted(each for each in paths if asked[each] is shape))
+                if await self.run.send(shape.name, shape.answer(path), id=same):
+                    self.world.answers.append((now, shape.name))
+            await asyncio.sleep(0.23)
             return await self.run.result()
 
         return act
+
+    async def _resume(self, path, payload):
+        self.world.answers.append(answer := (self.world.clock.now, path))
+        try:
+            return await self.run.resume(path, payload)
+        except ar.InterruptExpired:
+            self.world.answers.remove(answer)
+            raise

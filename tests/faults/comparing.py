@@ -1,60 +1,46 @@
-"""Runs random trials, and compares the undisturbed ones with the reference model."""
+"""Compares an undisturbed trial with the reference model."""
 
 from collections import Counter, defaultdict
 
-import pytest
-from hypothesis import HealthCheck, given, seed, settings
-
-from tests.faults.faulty_store import FAULTS
-from tests.faults.model import predict
-from tests.faults.trial import RUN_ID, play
+from tests.faults.model import predictions
+from tests.faults.trial import RUN_ID
 
 
 def compare(trial, world):
     """True if the model could predict this completion order, and so every call was compared."""
-    expected = predict(trial.saga, trial.pace)
-    if expected is None:
+    differences = []
+    for expected in predictions(trial.saga, trial.pace, world.answers):
+        if expected is not None and not (difference := _difference(world, expected)):
+            return True
+        differences.append(expected and difference)
+    if None in differences:
         return False
-    outcome, starts = world.endings[RUN_ID].outcome, defaultdict(list)
+    error = AssertionError(differences[0])
+    error.add_note(f"{trial}\n{world.story()}")
+    raise error
+
+
+def _difference(world, expected):
+    ending, starts = world.endings[RUN_ID], defaultdict(list)
+    outcome = ending.outcome
     for call in world.first_calls:
         if call.verb == "run":
-            starts[call.path].append(pytest.approx(call.began[0], abs=expected.slack))
+            starts[call.path].append(call.began[0])
     hooks = Counter((call.verb, call.path) for call in world.first_calls if call.verb != "run")
-    reported = world.endings[RUN_ID].reported
+    reported = ending.reported if outcome.status in ("completed", "failed") else None
+    off = {
+        path: (found, wanted)
+        for path in starts.keys() | expected.starts.keys()
+        if len(found := starts[path]) != len(wanted := expected.starts.get(path, []))
+        or any(abs(a - b) > expected.slack for a, b in zip(found, wanted, strict=True))
+    }
     for what, found, wanted in [
         ("status", outcome.status, expected.status),
-        ("path", getattr(outcome, "path", expected.path), expected.path),
-        ("starts", dict(starts), expected.starts),
-        ("hooks", hooks, +expected.hooks),
+        ("path", getattr(outcome, "path", None) or expected.path, expected.path),
+        ("starts", {p: both[0] for p, both in off.items()}, {p: both[1] for p, both in off.items()}),
+        ("hooks", hooks, +Counter(expected.hooks)),
         ("rollback failures", reported, expected.rollback_failures),
     ]:
-        if what != "rollback failures" or outcome.status in ("completed", "failed"):
-            assert found == wanted, (
-                f"{what}: {found}\nThe model: {wanted}\n{trial}\n{world.story()}"
-            )
-    return True
-
-
-def explore(trials, url, *, examples, from_seed=0):
-    """Play this many random trials. A failure is shrunk. Gives counts of what was covered."""
-    counts, seen = Counter(), set()
-
-    @seed(from_seed)
-    @settings(
-        max_examples=examples,
-        deadline=None,
-        database=None,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(trials)
-    def holds(trial):
-        world = play(trial, url)
-        seen.add(trial.saga)
-        counts.update(["trials", world.endings[RUN_ID].outcome.status.value])
-        counts["faults"] += sum(fault in FAULTS for fault in world.struck)
-        counts["predicted call by call"] += trial.instant and compare(trial, world)
-
-    holds()
-    counts["different sagas"] = len(seen)
-    return counts
+        if found != wanted and found is not None:
+            return f"{what}: {found}\nThe model: {wanted}"
+    return None

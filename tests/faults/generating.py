@@ -1,38 +1,71 @@
-"""Hypothesis strategies for sagas and trials. Each shrinks towards a few plain steps."""
+"""Random sagas and trials. A seed fixes each."""
 
 import dataclasses
 import itertools
-
-from hypothesis import strategies as st
+import random
+from typing import NamedTuple
 
 from tests.faults.clients import RESCUES
 from tests.faults.faulty_store import FALSE_ALARM, FAULTS
-from tests.faults.shapes import Choice, Flow, Interrupt, Loop, Map, Race, Sleep, Spawn, Step, Switch
+from tests.faults.shapes import (
+    GATES,
+    Choice,
+    Flow,
+    Interrupt,
+    Loop,
+    Map,
+    Race,
+    Sleep,
+    Spawn,
+    Step,
+    Switch,
+)
 from tests.faults.trial import Trial
 
 _MISBEHAVIOURS = ("raise", "fail", "skip", "flaky", "poll", "halt", "timeout", "bad_argument")
-_MOST_NODES = 14
+_MOST_NODES = 12
+_DEEPEST = 4
 _REPEATS_OR_ROLLS_BACK = {"map", "spawn", "choice", "race", "loop"}
+_FEATURES = {"gates": 2, "flow": 2, "workers": 3, "pivots": 4, "waits": 3}
+
+
+class _Within(NamedTuple):
+    """What encloses a node."""
+
+    kinds: frozenset = frozenset()
+    #: The kind and key of each gate that is held around it, from the outside in.
+    held: tuple = ()
+    depth: int = 0
+
+    def and_(self, *kinds):
+        return self._replace(kinds=self.kinds.union(kinds))
+
+    def any(self, *kinds):
+        return not self.kinds.isdisjoint(kinds)
+
+    @property
+    def free(self):
+        return not self.any(*_REPEATS_OR_ROLLS_BACK)
 
 
 class _Author:
-    """Writes one saga. `within` has what encloses a node, such as "map" or "gate"."""
+    """Writes one saga."""
 
-    def __init__(self, draw, alone):
-        self.draw = draw
+    def __init__(self, dice, alone):
+        self.dice = dice
         #: Whether only one run of it goes on at a time.
         self.alone = alone
         self.numbers = itertools.count()
         self.nodes = 0
-        # Each feature is off in most sagas, so that the others meet undiluted.
-        self.features = {f for f in ("gates", "workers", "pivots", "waits") if self.chance(3)}
-        self.features |= {"flow"} if self.chance(2) else set()
+        # Each feature is off in many sagas, so that the others meet undiluted.
+        self.features = {feature for feature, one_in in _FEATURES.items() if self.chance(one_in)}
+        self.misbehaves_one_in = self.pick(3, 5, 10)
 
     def chance(self, one_in):
-        return self.pick(*[False] * (one_in - 1), True)
+        return self.dice.random() * one_in < 1
 
     def pick(self, *choices):
-        return self.draw(st.sampled_from(choices))
+        return self.dice.choice(choices)
 
     def rarely(self, one_in, usual, *others):
         return self.pick(*others) if self.chance(one_in) else usual
@@ -44,154 +77,192 @@ class _Author:
         self.nodes += 1
         return f"{kind}{next(self.numbers)}"
 
+    def gate(self, within, name, one_in):
+        """Keys go by how many gates are held around them, so that no waits can form a circle."""
+        if not self.may("gates", one_in):
+            return None, ""
+        if within.held and within.held[-1][0] not in ("period", "spawn") and self.chance(4):
+            return within.held[-1]  # It is lent.
+        kind = self.pick(*GATES)
+        own = kind == "period" or (kind == "ordered" and self.chance(3))
+        return kind, name if own else "spawned " * within.any("spawn") + str(len(within.held))
+
     def step(self, within, needs=None):
-        """A step with no `needs` is fed by a map, a switch or a spawn."""
-        wired = needs is not None
-        does = self.rarely(3, "ok", *_MISBEHAVIOURS[: None if wired else -1])
-        gated = "spawn" not in within and self.may("gates", 2)
-        free = not within & _REPEATS_OR_ROLLS_BACK
-        # Whether a choice leaves something behind must not depend on the completion order.
-        tidy = "choice" in within
+        """A step with no `needs` is fed by the node around it."""
+        wired, name = needs is not None, self.name("s")
+        does = self.rarely(self.misbehaves_one_in, "ok", *_MISBEHAVIOURS[: None if wired else -1])
+        if within.any("choice") and self.chance(4):
+            does = self.pick("raise", "fail")
+        gate, key = self.gate(within, name, 3)
         return Step(
-            self.name("s"),
+            name,
             needs or (),
             does=does,
-            at=self.pick(None, 0, 1, 2) if within & {"map", "loop"} and does != "ok" else None,
+            at=self.pick(None, 0, 1, 2) if within.any("map", "loop") and does != "ok" else None,
             attempts=self.pick(1, 2, 3) if does in ("raise", "fail", "flaky", "timeout") else 1,
-            hooks=self.rarely(5, "both", "none", *["undo"] * (not tidy)),
-            cleanup=self.rarely(6, "ok", "flaky", *["broken"] * (not tidy)),
-            gate=self.pick("lock", "semaphore") if gated else None,
-            pivot=free and self.may("pivots", 4),
+            hooks=self.rarely(5, "both", "none", "undo"),
+            cleanup=self.rarely(6, "ok", "flaky", "broken"),
+            gate=gate,
+            key=key,
+            pivot=within.free and self.may("pivots", 4),
             handoff=self.pick("before", "after")
-            if free and wired and self.may("workers", 8)
+            if within.free and wired and self.may("workers", 8)
             else None,
-            cancellable=self.may("flow", 8) and not tidy,
+            cancellable=self.may("flow", 3 if within.any("race", "deadline") else 8),
             checkpoints=self.may("flow", 8),
         )
 
-    def flow(self, within, depth, needs=()):
-        name, nodes = self.name("f"), []
-        gate = "lock" if "spawn" not in within and self.may("gates", 4) else None
-        within = within | ({"gate"} if gate and depth else set())
-        for _ in range(self.draw(st.sampled_from((2, 1, 3) if depth else (2, 3, 4, 5, 6)))):
+    def flow(self, within, needs=()):
+        name, nodes, root = self.name("f"), [], not within.depth
+        gate, key = self.gate(within, name, 3 if root else 2)
+        timeout = self.pick(0.7, 1.3, 3.1) if self.may("flow", 10 if root else 6) else None
+        inside = within.and_(*["deadline"] * bool(timeout))._replace(depth=within.depth + 1)
+        if gate and gate != "rate":
+            inside = inside._replace(held=(*within.held, (gate, key)))
+            shared = key != name or within.any("map", "gate") or not self.alone
+            # Clients answer only a run that is paused, and not one in which a branch waits for a
+            # gate. Ordered locks and periods are not freed while their holder waits for an answer.
+            if not root and gate in ("ordered", "period") and shared:
+                inside = inside.and_("unanswered")
+            inside = inside if root else inside.and_("gate")
+        for _ in range(self.pick(2, 3, 4, 5) if root else self.pick(1, 2, 3)):
             if not nodes or self.nodes < _MOST_NODES:
                 earlier = tuple(node.name for node in nodes[-3:] if self.chance(2))
-                nodes.append(self.node(within, depth + 1, earlier))
-        limit = self.rarely(6, None, 1, 2)
-        timeout = self.pick(1, 3) if not within and self.may("flow", 10) else None
-        return Flow(name, needs, nodes=tuple(nodes), concurrency=limit, gate=gate, timeout=timeout)
+                nodes.append(self.node(inside, earlier))
+        if timeout and self.may("waits", 4):
+            nodes.append(Interrupt(self.name("ask"), (nodes[-1].name,), ignored=True))
+        return Flow(
+            name,
+            needs,
+            nodes=tuple(nodes),
+            concurrency=self.rarely(8, None, 1, 2),
+            gate=gate,
+            key=key,
+            timeout=timeout,
+            holds=within.free and self.may("flow", 8),
+        )
 
-    def saga(self):
-        return dataclasses.replace(self.flow(set(), 0), holds=self.may("flow", 6))
+    def component(self, within):
+        return self.flow(within) if self.nodes < _MOST_NODES and self.chance(2) else self.step(within)
 
-    def component(self, within, depth):
-        return self.flow(within, depth) if self.chance(2) else self.step(within)
-
-    def node(self, within, depth, needs):
-        # A child that keeps a lock while it waits for an answer would keep the run from pausing.
-        if not within & {"spawn", "gate"} and self.may("waits", 4):
+    def node(self, within, needs):
+        if self.may("waits", 4):
             return self.interrupt(within, needs)
         if self.may("waits", 8):
             return Sleep(self.name("nap"), needs)
-        if depth < 4 and "spawn" not in within and self.may("flow", 3):
-            # The last turn alone shows who won, so the races in loops are left to other tests.
-            kinds = (self.choice, self.loop, *[self.race] * ("loop" not in within))
-            return kinds[self.pick(*range(len(kinds)))](within, depth, needs)
-        if not within & _REPEATS_OR_ROLLS_BACK and self.may("workers", 5):
-            run = self.flow({"spawn"}, 2) if self.chance(2) else Step(self.name("s"), hooks="none")
-            return Spawn(run.name, needs, run=run, read=self.chance(2))
-        match self.pick("step", "step", "map", "flow", "step", "switch") if depth < 4 else "step":
-            case "map":
-                return self.map(within, depth, needs)
-            case "flow":
-                return self.flow(within, depth, needs)
-            case "switch":
-                branches = (self.component(within, depth), self.rarely(2, None, self.step(within)))
-                return Switch(self.name("w"), needs, branches=branches, pick=self.rarely(4, 0, 1))
-        return self.step(within, needs)
+        if within.depth >= _DEEPEST:
+            return self.step(within, needs)
+        if self.may("workers", 6):
+            return self.spawn(within, needs)
+        return self.work(within, needs)
+
+    def work(self, within, needs):
+        if self.nodes < _MOST_NODES and self.may("flow", 3):
+            return self.pick(self.choice, self.loop, self.race)(within, needs)
+        others = (self.map, self.flow, self.switch) if self.nodes < _MOST_NODES else ()
+        return self.pick(self.step, self.step, self.step, *others)(within, needs)
+
+    def switch(self, within, needs):
+        branches = (self.component(within), self.rarely(2, None, self.step(within)))
+        return Switch(self.name("w"), needs, branches=branches, pick=self.rarely(4, 0, 1))
+
+    def spawn(self, within, needs):
+        inside = within.and_("spawn", "unanswered")._replace(held=(*within.held, ("spawn", "")))
+        run = self.flow(inside) if self.chance(2) else Step(self.name("s"), hooks="none")
+        return Spawn(run.name, needs, run=run, read=self.chance(2))
 
     def interrupt(self, within, needs):
+        expires = within.any("unanswered") or self.may("workers", 4)
+        by_name = not expires and self.may("flow", 2)
         return Interrupt(
             self.name("ask"),
             needs,
-            expires=(expires := self.may("workers", 4)),
-            has_default=expires and self.may("flow", 2),
-            by_name="map" not in within and self.may("flow", 3),
+            expires=expires,
+            has_default=expires and not self.chance(3),
+            by_name=by_name,
+            alike=by_name and within.any("map", "race", "choice", "deadline"),
             background=self.may("workers", 3),
-            correlated=self.alone and not within & {"map", "loop"} and self.chance(3),
+            correlated=self.alone and not within.any("map", "loop", "spawn") and self.chance(3),
         )
 
-    def choice(self, within, depth, needs):
-        count = self.pick(2, 1, 3)
-        choices = tuple(self.component(within | {"choice"}, depth) for _ in range(count))
-        return Choice(choices[0].name, needs, choices=choices, catches=count == 1 or self.chance(2))
+    def choice(self, within, needs):
+        count = self.pick(1, 2, 2, 3)
+        choices = tuple(self.component(within.and_("choice")) for _ in range(count))
+        return Choice(
+            choices[0].name,
+            needs,
+            choices=choices,
+            catches=count == 1 or self.chance(3),
+            picky=count > 1 and all(type(each) is Step for each in choices[:-1]) and self.chance(2),
+        )
 
-    def race(self, within, depth, needs):
-        inside = within | {"race"}
-        contenders = [self.component(inside, depth) for _ in range(self.pick(2, 1))]
-        if "gate" not in within and self.may("waits", 2):
+    def race(self, within, needs):
+        inside = within.and_("race")
+        contenders = [
+            self.work(inside, ()) if self.chance(3) else self.component(inside)
+            for _ in range(self.pick(1, 2))
+        ]
+        if self.may("waits", 2):
             contenders.append(self.interrupt(inside, ()))
         if len(contenders) < 2 or self.chance(4):
+            if self.may("waits", 4):
+                contenders.append(Interrupt(self.name("ask"), ignored=True))
             contenders.append(Sleep(self.name("nap")))
-        # Within a boundary, what fails must not depend on the completion order.
-        tolerate = bool(within & _REPEATS_OR_ROLLS_BACK) or self.chance(2)
-        return Race(self.name("r"), needs, contenders=tuple(contenders), tolerate=tolerate)
+        return Race(self.name("r"), needs, contenders=tuple(contenders), tolerate=self.chance(2))
 
-    def loop(self, within, depth, needs):
-        body = self.component(within | {"loop"}, depth)
-        final = not within & _REPEATS_OR_ROLLS_BACK and self.chance(3)
-        turns, rests = self.pick(2, 1, 3), self.may("waits", 3)
-        return Loop(body.name, needs, body=body, turns=turns, final=final, rests=rests)
+    def loop(self, within, needs):
+        body = self.component(within.and_("loop"))
+        return Loop(
+            body.name,
+            needs,
+            body=body,
+            turns=self.pick(1, 2, 2, 3),
+            final=within.free and self.chance(3),
+            rests=self.may("waits", 3),
+            # A turn that a period skips has no result to count the turns by.
+            ends="count" if body.gate == "period" else self.rarely(2, "count", *["until"] * 3, "limit"),
+        )
 
-    def map(self, within, depth, needs):
-        each, atomic = self.component(within | {"map"}, depth), not self.chance(3)
+    def map(self, within, needs):
+        each, atomic = self.component(within.and_("map")), not self.chance(3)
         bulk = isinstance(each, Step) and each.hooks != "none" and not each.gate
+        repeated = within.any("map", "loop")
         return Map(
             each.name,
             needs,
             each=each,
-            size=self.pick(2, 1, 3, 0) if "map" in within else self.pick(2, 1, 3, 4, 5, 0),
-            concurrency=self.pick(2, 1, 3, 5),
+            size=self.pick(0, 1, 2, 2, 3) if repeated else self.pick(0, 1, 2, 2, 3, 3, 4, 5),
+            concurrency=self.pick(1, 2, 3, 5),
             atomic=atomic,
             max_failures=None if atomic else self.pick(None, 0, 1),
-            undo_all=self.rarely(4, None, "ok", "broken")
-            if bulk and "choice" not in within
-            else None,
+            undo_all=self.rarely(4, None, "ok", "broken") if bulk else None,
             streamed=self.chance(6),
             lazy=self.chance(6),
-            distribute=self.may("workers", 3),
-            batch_size=self.pick(2, 1, 100),
+            distribute=self.may("workers", 2),
+            batch_size=self.pick(1, 2, 100),
         )
 
 
-_paces = st.integers(0, 999).map(lambda n: (n + 1) % 1000)
-_faults = st.dictionaries(
-    st.sampled_from([*range(10), *range(50)]),
-    st.sampled_from([*FAULTS, FALSE_ALARM]),
-    min_size=1,
-    max_size=3,
-)
-
-
-@st.composite
-def _calm_trials(draw):
-    return Trial(_Author(draw, alone=True).saga(), draw(_paces), instant=True)
-
-
-@st.composite
-def _faulty_trials(draw):
-    author = _Author(draw, alone=draw(st.sampled_from([True, True, True, False])))
-    saga = author.saga()
-    return Trial(
+def trials(seed):
+    """One saga: undisturbed, for the model to predict, and then with faults."""
+    dice = random.Random(seed)
+    author = _Author(dice, alone=dice.random() < 0.8)
+    saga, queued = author.flow(_Within()), author.chance(4)
+    calm = Trial(saga, dice.randrange(1, 1000), queued=queued, instant=True)
+    return calm, Trial(
         dataclasses.replace(saga, on_abort=author.rarely(6, "keep", "undo", "recover")),
-        pace=author.rarely(4, draw(_paces), 0),
-        faults=tuple(sorted(draw(_faults).items())),
+        pace=author.rarely(4, dice.randrange(1, 1000), 0),
+        faults=_faults(dice),
         # A run that is cancelled past its pivot cannot be undone.
         rescue=author.pick(*RESCUES[: -1 if "pivots" in author.features else None]),
-        queued=author.chance(4),
+        queued=queued,
         regret=author.chance(3),
         runs=1 if author.alone else 2,
     )
 
 
-calm_trials, faulty_trials = _calm_trials(), _faulty_trials()
+def _faults(dice):
+    """A few, or a storm in which they also strike the recoveries from those before."""
+    count, gap = dice.choice([(3, 10), (20, 6), (30, 4), (40, 3)])
+    gaps = [dice.randrange(30), *(1 + int(dice.expovariate(1 / gap)) for _ in range(count - 1))]
+    return tuple((at, dice.choice([*FAULTS, FALSE_ALARM])) for at in itertools.accumulate(gaps))

@@ -4,24 +4,22 @@ import itertools
 import re
 from collections import defaultdict
 
-from tests.faults.meaning import meaning
-from tests.faults.shapes import Choice, Flow, Interrupt, Loop, Race, Spawn, by_name, last_name
-
-_HOLDERS = {"lock": 1, "semaphore": 2}
+from tests.faults import gate_checks
+from tests.faults.meaning import UNSEEN, Reading
+from tests.faults.shapes import Choice, Flow, Interrupt, Loop, Race, by_name, last_name, within
 
 
 def check(saga, world, endings, root_ids):
-    calls = world.ledger.calls
+    calls, shapes = world.ledger.calls, by_name(saga)
     assert {call.run_id for call in calls} <= set(endings), "a body ran for an unknown run"
     _keys(calls)
-    _gates(saga, calls, root_ids)
+    roots = {i: saga if i in root_ids else shapes[last_name(_spawned_at(i))] for i in endings}
+    gate_checks.check(shapes, world, roots)
     for root_id in root_ids:
         undone = root_id in world.undo_asked or (saga.on_abort == "undo" and world.struck)
-        recounted = (
-            _starts_afresh(saga) and world.struck and endings[root_id].outcome.status == "completed"
-        )
-        _Run(saga, calls, endings[root_id], recounted).judge(may_be_undone=undone)
-        _spawns(saga, calls, endings, root_id)
+        run = _Run(saga, world, endings[root_id], rivalled=len(root_ids) > 1)
+        run.judge(may_be_undone=undone)
+        _spawns(run, world, endings, roots)
     for told in world.told:
         final = endings[told.run_id].outcome.status
         if told.status in ("completed", "halted", "failed", "cancelled") and told.status != final:
@@ -29,19 +27,26 @@ def check(saga, world, endings, root_ids):
             assert undone and final == "cancelled", f"it is {final}, but a client got {told}"
 
 
-def _spawns(saga, calls, endings, root_id):
-    shapes = {node.name: node.run for node in saga.walk() if isinstance(node, Spawn)}
-    root, spawned, began = endings[root_id].outcome, {}, set()
-    for run_id in (run_id for run_id in endings if run_id.startswith(f"{root_id}/")):
-        name = endings[run_id].reactor.rpartition("/")[2]
-        assert spawned.setdefault(name, run_id) == run_id, f"{name} was spawned twice"
-        run = _Run(shapes[name], calls, endings[run_id])
-        run.judge(may_be_undone=not run.calls and root.status != "completed")
-        began |= {run_id} if run.calls else set()
-    if root.status == "completed":
-        assert set(spawned) == meaning(saga).spawned
-    elif root.status in ("failed", "cancelled"):
-        assert began <= set(root.left_running), "a spawned run began, and was not reported"
+def _spawned_at(run_id):
+    return run_id.rpartition("/")[2].partition("~")[0]
+
+
+def _spawns(parent, world, endings, roots):
+    outcome, meant, spawned, began = parent.ending.outcome, parent.meaning, {}, set()
+    for run_id in (i for i in endings if i.rpartition("/")[0] == outcome.run_id):
+        path = _spawned_at(run_id)
+        assert spawned.setdefault(path, run_id) == run_id, f"{path} was spawned twice"
+        run = _Run(roots[run_id], world, endings[run_id], rivalled=True)
+        wanted = outcome.status == "completed" and not parent.doomed_around(path)
+        run.judge(may_be_undone=not (run.calls or wanted))
+        _spawns(run, world, endings, roots)
+        lasts = any(within(path, turn) for turn in meant.lasting)
+        began |= {run_id} if run.calls and not lasts else set()
+    if outcome.status == "completed":
+        assert meant.spawned <= set(spawned), f"not spawned: {meant.spawned - set(spawned)}"
+        assert all(map(parent.doomed_around, set(spawned) - meant.spawned)), spawned
+    elif outcome.status in ("failed", "cancelled"):
+        assert began <= set(outcome.left_running), "a spawned run began, and was not reported"
 
 
 def _starts_afresh(shape):
@@ -57,23 +62,6 @@ def _keys(calls):
         if call.verb in ("undo", "compensate"):
             own = keys.get((call.run_id, call.path, "run"), call.forward_key)
             assert call.forward_key == own, f"not the step's own key: {call}"
-
-
-def _gates(saga, calls, root_ids):
-    shapes, sure = by_name(saga), [call for call in calls if not call.in_doubt]
-    for gate, limit in _HOLDERS.items():
-        holders = [
-            call
-            for call in sure
-            if call.verb != "undo_all" and shapes[last_name(call.path)].gate == gate
-        ]
-        for call in holders:
-            inside = sum(other.began <= call.began < other.ended for other in holders)
-            assert inside <= limit, f"{inside} hold the {gate} at {call}"
-    if saga.gate in ("lock", "ordered"):
-        for first, second in itertools.combinations((c for c in sure if c.run_id in root_ids), 2):
-            apart = first.run_id == second.run_id or first.ended < second.began
-            assert apart, f"two runs hold the reactor's lock at {second}"
 
 
 def _results_in(value):
@@ -92,18 +80,29 @@ def _unnumbered(value):
     return value and value.partition("#")[0]
 
 
-def _within(path, scope):
-    return path == scope or path.startswith((f"{scope}.", f"{scope}["))
+def _members(node):
+    """The node, with those that lie beside it in its reactor and are parts of it."""
+    parts = node.inside() if isinstance(node, Choice | Race) else ()
+    return [node, *(member for part in parts for member in _members(part))]
 
 
 class _Run:
-    def __init__(self, shape, calls, ending, recounted=False):
-        calls = [call for call in calls if call.run_id == ending.outcome.run_id]
-        self.shape, self.calls, self.ending = shape, calls, ending
-        self.shapes = by_name(shape)
-        path = "" if isinstance(shape, Flow) else shape.name
-        shown = {"shown": _unnumbered(ending.value)} if ending.value is not None else {}
-        self.meaning = meaning(shape, path, **shown, recounted=recounted)
+    def __init__(self, shape, world, ending, *, rivalled):
+        calls = [call for call in world.ledger.calls if call.run_id == ending.outcome.run_id]
+        self.shape, self.world, self.calls, self.ending = shape, world, calls, ending
+        self.shapes, struck = by_name(shape), bool(world.struck)
+        reported = {path for path, _ in ending.reported}
+        self.unreported = {
+            path
+            for path in ending.in_place
+            if path not in reported and re.sub(r"\[\d+\]$", "", path) not in reported
+        }
+        recounted = _starts_afresh(shape) and struck and ending.outcome.status == "completed"
+        self.meaning = Reading(self.unreported, rivalled, struck, recounted).of(
+            shape,
+            "" if isinstance(shape, Flow) else shape.name,
+            UNSEEN if ending.value is None else _unnumbered(ending.value),
+        )
         self.loops = {node.name for node in shape.walk() if isinstance(node, Loop)}
         self.bodies = [call for call in calls if call.verb == "run"]
         self.hooks = [call for call in calls if call.verb != "run"]
@@ -115,9 +114,8 @@ class _Run:
             behind = {}
             for node in getattr(flow, "nodes", ()):
                 above = set().union(*(behind[name] for name in node.needs))
-                members = node.inside() if isinstance(node, Choice | Race) else ()
-                self.above |= {each.name: above for each in (node, *members)}
-                own = members if isinstance(node, Choice) else (node,)
+                self.above |= {each.name: above for each in _members(node)}
+                own = node.inside() if isinstance(node, Choice) else (node,)
                 behind[node.name] = above | {each.name for each in own}
 
     def judge(self, *, may_be_undone):
@@ -130,6 +128,7 @@ class _Run:
         self.rollback_goes_backwards()
         self.fallbacks_find_nothing_in_place()
         self.checkpoints_are_not_lost()
+        self.items_are_their_own()
 
     def precedes(self, first, second):
         for a, b in zip(first.split("."), second.split("."), strict=False):
@@ -142,34 +141,32 @@ class _Run:
     def doomed_around(self, path):
         """The boundaries around a path that fail, some because a stop denied a step its retry."""
         elements = [path[: index.end()] for index in re.finditer(r"\[\d+\]", path)]
-        elements += [outer for outer in self.meaning.boundaries if _within(path, outer)]
+        elements += [outer for outer in self.meaning.boundaries if within(path, outer)]
         stopped = self.ending.outcome.status != "completed"
         raised = [body.path for body in self.bodies if stopped and body.how == "raised"]
         return [
             element
             for element in elements
-            if element in self.meaning.doomed or any(_within(at, element) for at in raised)
+            if element in self.meaning.doomed or any(within(at, element) for at in raised)
         ]
 
     def effects_match_the_outcome(self, may_be_undone):
         ending, meant = self.ending, self.meaning
-        status, reported = ending.outcome.status, {path for path, _ in ending.reported}
-        unreported = {
-            path
-            for path in ending.in_place
-            if path not in reported and re.sub(r"\[\d+\]$", "", path) not in reported
-        }
+        status, unreported = ending.outcome.status, set(self.unreported)
         pivots = [b for b in self.bodies if self.shapes[last_name(b.path)].pivot]
         passed = [body for body in pivots if body.how in ("ok", "skip")]
         if any(not body.in_doubt for body in passed):
             assert status not in ("failed", "cancelled"), f"{status} after its pivot"
         # A halt denies a step its retry, which makes that step a failure.
         may_fail = (
-            not meant.completes
-            or meant.may_fail
+            meant.can_fail
             or (meant.may_halt and any(body.how == "raised" for body in self.bodies))
         )
+        holds = any(getattr(node, "holds", False) for node in self.shapes.values())
         if status == "completed":
+            gate_checks.skips_are_due(
+                self.shapes, self.world.ledger.calls, ending.outcome.run_id, meant.skipped
+            )
             assert meant.completes, "it completed, although a step cannot succeed"
             assert _unnumbered(ending.value) == meant.value, ending.value
             assert meant.effects <= ending.in_place, f"missing: {meant.effects - ending.in_place}"
@@ -180,7 +177,7 @@ class _Run:
             assert may_be_undone if status == "cancelled" else may_fail, ending.outcome
         else:
             assert meant.may_halt if status == "halted" else status == "aborted", ending.outcome
-            assert status == "halted" or ((passed or self.shape.holds) and may_fail), ending.outcome
+            assert status == "halted" or ((passed or holds) and may_fail), ending.outcome
         if status not in ("failed", "cancelled"):
             for hook in self.hooks:
                 assert self.doomed_around(hook.path), f"the run is {status}, after {hook}"
@@ -203,14 +200,25 @@ class _Run:
 
     def fallbacks_find_nothing_in_place(self):
         for fallback, earlier in self.meaning.replaces.items():
-            for body in (body for body in self.bodies if _within(body.path, fallback)):
+            for body in (body for body in self.bodies if within(body.path, fallback)):
                 left = [
                     p
                     for run, p in body.in_place
                     for at in earlier
-                    if run == body.run_id and _within(p, at)
+                    if run == body.run_id and within(p, at)
                 ]
                 assert not left, f"{left} is still in place at {body}"
+
+    def items_are_their_own(self):
+        for body in self.bodies:
+            name = last_name(body.path)
+            if body.path.endswith("]") and body.given is not None:
+                stem, _, number = body.path[:-1].rpartition("[")
+                if name not in self.loops or number == "0":
+                    assert body.item == int(number), f"it was given {body.item}: {body}"
+                elif self.shapes[name].gate != "period":
+                    wanted = f"{stem}[{int(number) - 1}]"
+                    assert _unnumbered(body.item) == wanted, f"it was given {body.item}: {body}"
 
     def checkpoints_are_not_lost(self):
         for body in self.bodies:
@@ -264,7 +272,7 @@ class _Run:
                 continue
             if hook.given is None:  # It was cut off while it read its results.
                 continue
-            made = {b.result for b in self.bodies if b.how == "ok" and _within(b.path, hook.path)}
+            made = {b.result for b in self.bodies if b.how == "ok" and within(b.path, hook.path)}
             assert hook.given, f"called for nothing: {hook}"
             assert set(hook.given) <= made, f"no such effect: {hook}"
             indexes = [
@@ -277,7 +285,7 @@ class _Run:
         for hook in self.hooks:
             scope = max(self.doomed_around(hook.path), key=len, default=None)
             for body in self.bodies:
-                if scope is None or _within(body.path, scope):
+                if scope is None or within(body.path, scope):
                     over = body.ended < hook.began or (body.in_doubt and body.began < hook.began)
                     assert over, f"{hook}\ndid not wait for\n{body}"
 
@@ -287,12 +295,12 @@ class _Run:
             for run_id, path in hook.in_place:
                 if run_id == hook.run_id and self.precedes(hook.path, path):
                     tried = [
-                        h for h in self.hooks if _within(path, h.path) and h.began < hook.began
+                        h for h in self.hooks if within(path, h.path) and h.began < hook.began
                     ]
                     excused = any(h.how == "raised" for h in tried) or (
                         self.shapes[last_name(path)].hooks == "undo" and not tried
                     )
-                    excused |= any(_within(path, turn) for turn in self.meaning.lasting)
+                    excused |= any(within(path, turn) for turn in self.meaning.lasting)
                     assert excused, f"{path} needs it, and is still in place: {hook}"
         for first, second in itertools.combinations(firsts, 2):
             scope, _, name = first.path.rpartition(".")

@@ -23,6 +23,8 @@ class Call:
     how: str = ""
     #: The results that it was handed: a body's arguments, or what a hook is to undo.
     given: list | None = None
+    #: A body's first argument: its element, or the state of its loop.
+    item: object = None
     result: str | None = None
     #: The checkpoint that it found, and the latest that had been confirmed by then.
     progress: tuple = (None, None)

@@ -11,12 +11,22 @@ RETRY_DELAY = 0.25
 STEP_TIMEOUT = 1.5
 NAP = 0.5
 DEFAULT = "default"
+#: Where the result of a reactor in a loop has the state that its turn was given.
+BEFORE = "before"
+GATES = ("lock", "semaphore", "rate", "period", "ordered")
+SEMAPHORE_LIMIT = 2
+#: Starts in a second.
+RATE_LIMIT = 2
 
 
 @dataclass(frozen=True, repr=False)
 class Node:
     name: str
     needs: tuple[str, ...] = ()
+
+    @property
+    def is_step(self):
+        return isinstance(self, Step)
 
     def inside(self):
         return ()
@@ -46,6 +56,7 @@ class Step(Node):
     #: What its hooks do: ok, flaky (raise once, and are retried) or broken (raise until repaired).
     cleanup: str = "ok"
     gate: str | None = None
+    key: str = ""
     pivot: bool = False
     handoff: str | None = None
     cancellable: bool = False
@@ -56,12 +67,17 @@ class Step(Node):
         chosen = self.at is None or not indexes or int(indexes[-1]) == self.at
         return self.does if chosen or self.does == "bad_argument" else "ok"
 
+    def booms(self, path):
+        """Whether it fails with an ordinary exception, if it fails."""
+        return self.behaviour(path) in ("raise", "flaky")
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Flow(Node):
     nodes: tuple[Node, ...]
     concurrency: int | None = None
     gate: str | None = None
+    key: str = ""
     on_abort: str = "keep"
     timeout: float | None = None
     holds: bool = False
@@ -119,6 +135,11 @@ class Interrupt(Node):
     by_name: bool = False
     #: Nobody answers it, and it has no timeout of its own.
     ignored: bool = False
+    #: Its answers are all the same, as it is open which of its paths takes which.
+    alike: bool = False
+
+    def answer(self, path):
+        return f"answer to {self.name if self.alike else path}"
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -132,6 +153,8 @@ class Choice(Node):
 
     choices: tuple[Step | Flow, ...]
     catches: bool = False
+    #: It falls back only from a step that `booms`.
+    picky: bool = False
 
     def inside(self):
         return self.choices
@@ -139,7 +162,7 @@ class Choice(Node):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Race(Node):
-    contenders: tuple[Step | Flow | Interrupt | Sleep, ...]
+    contenders: tuple[Node, ...]
     tolerate: bool = False
 
     def inside(self):
@@ -156,9 +179,24 @@ class Loop(Node):
     turns: int = 2
     final: bool = False
     rests: bool = False
+    #: What ends it after those turns: their count, its `until`, or the limit, as a failure.
+    ends: str = "count"
 
     def inside(self):
         return (self.body,)
+
+
+def join(path, name):
+    return f"{path}.{name}" if path else name
+
+
+def within(path, scope):
+    return path == scope or path.startswith((f"{scope}.", f"{scope}["))
+
+
+def lineage(path):
+    """The paths that lead to it, and itself. An element or a turn stands for its map or loop."""
+    return [path[: dot.start()] for dot in re.finditer(r"\.|$", path)]
 
 
 def beside(path, name):

@@ -8,13 +8,13 @@ from tests.faults.faulty_store import FAULTS, HICCUPS
 from tests.faults.trial import play
 
 
-def cases(trial, url):
+def cases(trial, backend):
     """Every operation with every fault. The run is undone, and in another trial carried on."""
     onward = ("recover", "worker", "join")
     return [
         dataclasses.replace(trial, faults=((operation, fault),), rescue=rescue)
         for operation, (at, fault) in itertools.product(
-            range(play(trial, url).counted), enumerate(FAULTS)
+            range(play(trial, backend).counted), enumerate(FAULTS)
         )
         for rescue in (
             [trial.rescue] if fault in HICCUPS else ["undo", onward[(operation + at) % 3]]
@@ -22,6 +22,6 @@ def cases(trial, url):
     ]
 
 
-def sweep(trials, url):
+def sweep(trials, backend):
     """Play them all, and count the faults that struck."""
-    return Counter(fault for trial in trials for fault in play(trial, url).struck)
+    return Counter(fault for trial in trials for fault in play(trial, backend).struck)

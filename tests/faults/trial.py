@@ -3,22 +3,18 @@
 import asyncio
 import contextlib
 import logging
-import uuid
 from dataclasses import dataclass, field
 
 import asyncreactor as ar
 from tests.faults import judge
 from tests.faults.building import STALL, build, plain
 from tests.faults.clients import Client
-from tests.faults.faulty_store import Backend
-from tests.faults.shapes import Flow, needs_a_worker
+from tests.faults.shapes import NAP, Flow, needs_a_worker
 from tests.faults.virtual_time import simulate
 from tests.faults.world import LEASE, World
-from tests.support.shared_redis import delete_namespace
 
 RUN_ID = "run-1"
-SQLITE = "memory://"
-_PATIENCE = 300
+_PATIENCE = 1000
 _GRACE = 0.15
 #: The most seconds that a cancellation may take, when the store does not answer.
 _TO_STOP = {"client": 5, "worker": _GRACE + 5.01}
@@ -55,32 +51,34 @@ class Ending:
     reported: set = field(default_factory=set)
 
 
-def play(trial, url=SQLITE):
+def play(trial, backend):
     """Run the trial and judge it. Returns the world, for further questions."""
-    namespace = f"faults-{uuid.uuid4().hex}"
-    try:
-        return simulate(_Director(trial, url, namespace).main)
-    finally:
-        if url != SQLITE:
-            delete_namespace(url, namespace)
+    return simulate(_Director(trial, backend).main)
+
+
+@dataclass
+class _Line:
+    """A traceback is dear to format, and is read only if the trial fails."""
+
+    record: logging.LogRecord
+
+    def __str__(self):
+        return logging.Formatter().format(self.record)
 
 
 class _Director(logging.Handler):
-    def __init__(self, trial, url, namespace):
+    def __init__(self, trial, backend):
         super().__init__()
-        self.trial, self.url, self.namespace = trial, url, namespace
+        self.trial, self.backend = trial, backend
         self.run_ids = [RUN_ID, *(f"run-{n + 1}" for n in range(1, trial.runs))]
-        self.mishaps = []
+        self.mishaps, self.owes_a_rescue = [], False
 
     def emit(self, record):
-        self.world.notes.append((self.world.clock.now, "log", (self.format(record),)))
+        self.world.notes.append((self.world.clock.now, "log", (_Line(record),)))
 
     async def main(self, clock):
         trial = self.trial
-        separator = "&" if "?" in self.url else "?"
-        url = self.url if self.url == SQLITE else f"{self.url}{separator}partitions=2"
-        backend = Backend(url, self.namespace, clock)
-        world = self.world = World(clock, backend, build(trial.saga), trial, self.rescue)
+        world = self.world = World(clock, self.backend, build(trial.saga), trial, self.rescue)
         asyncio.get_running_loop().set_exception_handler(lambda _, what: self.mishaps.append(what))
         try:
             with self.keeping_the_log():
@@ -111,6 +109,10 @@ class _Director(logging.Handler):
             world.start("worker", self.work)
         self.client(Client.begin)
         await self.clients_are_done()
+        while self.owes_a_rescue:
+            self.owes_a_rescue = False
+            self.client(Client.rescue)
+            await self.clients_are_done()
         world.faults.clear()
         world.counted = world.operations
         world.start("client", self.audit)
@@ -133,9 +135,17 @@ class _Director(logging.Handler):
                         process.job.result()
 
     def rescue(self, victim, fault):
-        if victim.role == "worker" or self.trial.rescue == "worker":
-            self.world.start("worker", self.work)
-        self.client(Client.rescue)
+        """In a storm of faults, a crowd of rescuers would only wait, and draw the faults off."""
+        world = self.world
+        for process in world.processes:
+            if process.idle.is_set() and not process.has_runs:
+                process.leave()
+        able = [process.role for process in world.processes if process.able]
+        if (victim.role == "worker" or self.trial.rescue == "worker") and able.count("worker") < 2:
+            world.start("worker", self.work)
+        self.owes_a_rescue = able.count("client") >= 2
+        if not self.owes_a_rescue:
+            self.client(Client.rescue)
 
     async def work(self, runtime):
         await ar.Worker(runtime, grace=_GRACE).run()
@@ -172,7 +182,7 @@ class _Director(logging.Handler):
         found = {}
         while fresh := [summary async for summary in runtime.list() if summary.id not in found]:
             for summary in fresh:
-                outcome = await runtime.get(summary.id).result(timeout=_PATIENCE / 2)
+                outcome = await self.outcome(runtime.get(summary.id))
                 value = await plain(getattr(outcome, "value", None))
                 found[summary.id] = ending = Ending(summary.reactor, outcome, value, set())
                 ending.reported = await _reported(outcome)
@@ -182,12 +192,19 @@ class _Director(logging.Handler):
             ending.in_place = self.world.ledger.in_place(run_id)
         return found
 
+    async def outcome(self, run):
+        """A spawned run may still be waiting for an interrupt to expire."""
+        async with asyncio.timeout(_PATIENCE / 2):
+            while (outcome := await run.result()).status == "paused" and run.id not in self.run_ids:
+                await asyncio.sleep(NAP)
+        return outcome
+
     async def gates_are_free(self, runtime):
         """At once after a clean run, and when the holds of the dead have lapsed after any."""
-        gated = any(getattr(node, "gate", None) for node in self.trial.saga.walk())
-        if gated and all(end.outcome.status in _ENDED for end in self.world.endings.values()):
+        gates = {getattr(node, "gate", None) for node in self.trial.saga.walk()} - {None}
+        if gates and all(end.outcome.status in _ENDED for end in self.world.endings.values()):
             lapse = self.world.stragglers or any(p.doubts for p in self.world.processes)
-            if self.world.stragglers and self.trial.saga.gate == "ordered":
+            if self.world.stragglers and "ordered" in gates:
                 await asyncio.sleep(STALL)  # A late request can join the line again.
             await asyncio.sleep(2 * LEASE if lapse else 0.5)
             held = [gate for gate in await runtime.gates() if gate.holders or gate.waiters]

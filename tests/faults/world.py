@@ -7,6 +7,7 @@ import math
 import random
 
 from asyncreactor import Runtime
+from asyncreactor.basics.tasks import resolve
 from asyncreactor.stores import ops
 from tests.faults.faulty_store import FaultyStore
 from tests.faults.ledger import Ledger
@@ -22,7 +23,8 @@ CURRENT = contextvars.ContextVar("process")
 class Process:
     def __init__(self, world, role, job):
         self.world, self.role = world, role
-        self.name = f"{role}{len(world.processes)}"
+        self.number = len(world.processes)
+        self.name = f"{role}{self.number}"
         self.dead = False
         self.cancelled = None
         self.offline_until = self.unsure_until = -math.inf
@@ -40,9 +42,18 @@ class Process:
     def cut_off(self):
         return self.dead or self.world.clock.now < self.offline_until
 
+    @property
+    def able(self):
+        return not (self.cut_off or self.cancelled or self.idle.is_set())
+
+    @property
+    def has_runs(self):
+        return bool(self.runtime._opened and self.runtime._opened.all_owners())
+
     async def _live(self, job):
         CURRENT.set(self)
         runtime = Runtime("memory://", reactors=[self.world.flow], lease_ttl=LEASE, state=self)
+        self.runtime = runtime
         give_store(runtime, FaultyStore(self))
         async with runtime:
             self.job = asyncio.create_task(job(runtime), name=f"{self.name} job")
@@ -88,6 +99,8 @@ class World:
         self.processes, self.struck, self.stragglers, self.notes = [], [], [], []
         #: The outcomes that clients got, and the runs that they asked to have undone.
         self.told, self.undo_asked = [], set()
+        #: When each fault struck, and when each answer was accepted for a path or a name.
+        self.struck_at, self.answers = [], []
         self.operations = 0
         self.faults = dict(trial.faults)
         self._latency = 0 if trial.instant else 0.002
@@ -98,8 +111,10 @@ class World:
         self.processes.append(Process(self, role, job))
         return self.processes[-1]
 
-    async def travel(self):
-        await asyncio.sleep(1e-6 + self._latency * self.random.random())
+    def travel(self):
+        clock, arrived = self.clock, asyncio.Future(loop=self.clock)
+        clock.call_at(clock.now + 1e-6 + self._latency * self.random.random(), resolve, arrived)
+        return arrived
 
     def fault_in(self, process, batch):
         """Count these operations. Gives the place and kind of the fault among them, if any."""
@@ -114,6 +129,7 @@ class World:
 
     def strike(self, fault, process):
         self.struck.append(fault)
+        self.struck_at.append(self.clock.now)
         loop = asyncio.get_running_loop()
         match fault:
             case "lost_reply" | "late_request":
@@ -129,7 +145,8 @@ class World:
                 # The store's clock leaps, so every lease lapses while its holder trusts it. This
                 # holder's operation arrives once a rival has had time to take over.
                 for other in self.processes:
-                    other.doubt(LEASE)
+                    if other is process or (other.job and other.has_runs):
+                        other.doubt(LEASE)
                 self.backend.leap += LEASE + 0.1
                 process.connected.clear()
                 loop.call_later(0.03, process.connected.set)
@@ -154,7 +171,7 @@ class World:
 
     @contextlib.asynccontextmanager
     async def running(self):
-        async with self.backend.opened():
+        with self.backend.serving(self.clock, punctual=not self._latency):
             try:
                 yield
             finally:
