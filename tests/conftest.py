@@ -7,11 +7,14 @@ import pytest
 import asyncreactor
 from tests.stores.driver import driving
 from tests.support.ledger import Ledger
+from tests.support.missing import report_skips
+from tests.support.postgres_schemas import Schemas, schema_of
+from tests.support.postgres_server import PgBouncer, shared_postgres
 from tests.support.processes import EffectLog, Processes
-from tests.support.redis_missing import report_skips
 from tests.support.servers import Cluster
 from tests.support.shared_redis import delete_namespace, shared_redis
 from tests.support.store_clock import StoreClock
+from tests.support.stores import stores
 from tests.support.waiting import library_tasks
 
 
@@ -68,12 +71,43 @@ def cluster_url(cluster):
     return cluster.url
 
 
+@pytest.fixture(scope="session")
+def postgres_server_url():
+    """The shared PostgreSQL. `new_database()` makes a database of a test's own there."""
+    with shared_postgres() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def pgbouncer_server_url(postgres_server_url):
+    with PgBouncer(postgres_server_url) as bouncer:
+        yield bouncer.url
+
+
+@pytest.fixture(scope="session")
+def _schemas(postgres_server_url):
+    with Schemas(postgres_server_url) as schemas:
+        yield schemas
+
+
+@pytest.fixture
+def postgres_url(_schemas):
+    """A schema on the shared PostgreSQL that is empty, and is this test's alone."""
+    with _schemas.lend() as url:
+        yield url
+
+
+@pytest.fixture
+def pgbouncer_url(postgres_url, pgbouncer_server_url):
+    return f"{pgbouncer_server_url}?schema={schema_of(postgres_url)}"
+
+
 @pytest.fixture
 def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'runs.db'}"
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=stores("sqlite", "redis"))
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 
