@@ -1,55 +1,75 @@
-"""Every fault at every store operation, and random sagas, on SQLite and on Redis."""
+"""Every fault at every store operation, and random sagas, on SQLite, Redis and PostgreSQL.
+
+Stop it at any time. On the same commit, the same command goes on where it left off.
+"""
 
 import argparse
+import contextlib
+import functools
+import gc
+import itertools
 import math
-import tempfile
+import multiprocessing
+import signal
+import sys
 import time
 import warnings
-from collections import Counter
-from contextlib import nullcontext
+from pathlib import Path
 
 from asyncreactor import DefinitionWarning
+from tests.faults.backends import STORES, backend
 from tests.faults.catalogue import TRIALS
-from tests.faults.comparing import explore
-from tests.faults.generating import calm_trials, faulty_trials
-from tests.faults.sweep import cases, sweep
-from tests.faults.trial import SQLITE
-from tests.support.shared_redis import shared_redis
-
-PARTS = ("sweep", "model", "random-faults")
-#: Each store, and how many random trials it gets for each one asked for.
-STORES = {"sqlite": 1, "redis": 0.2}
+from tests.faults.shards import PARTS, Records, commit, plan, play_shard
 
 
-def do(part, url, examples, seed):
-    if part != "sweep":
-        trials, share = (calm_trials, 1) if part == "model" else (faulty_trials, 0.5)
-        return explore(trials, url, examples=math.ceil(examples * share), from_seed=seed)
-    struck = sum((sweep(cases(trial, url), url) for trial in TRIALS.values()), Counter())
-    return struck + Counter(faults=struck.total(), sagas=len(TRIALS))
+def work(options, directory, job):
+    """One process, with stores of its own, plays its share of the shards."""
+    warnings.simplefilter("ignore", DefinitionWarning)  # Random sagas are often pointless.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    records, deadline = Records(directory), time.monotonic() + options.minutes * 60
+    shards = plan(options.parts, options.stores, options.seed)
+    past_the_sweep = 2 * len(TRIALS) * len(options.stores)
+    with contextlib.ExitStack() as stack:
+        opened = functools.cache(lambda store: stack.enter_context(backend(store)))
+        turns = {part: itertools.cycle(range(options.jobs)) for part in PARTS}
+        for at, shard in enumerate(shards):
+            spare = shard.part == "random" and records.reach(options.faults, options.sagas)
+            if time.monotonic() > deadline or (spare and at > past_the_sweep):
+                break
+            if next(turns[shard.part]) == job and not spare and shard not in records:
+                records.add(record := play_shard(shard, opened(shard.store)))
+                so_far = f"{records.faults():,} faults, {len(records.sagas['in all']):,} sagas"
+                print(f"{shard} {'FAILED' if record['failures'] else 'passed'}: {so_far}")
 
 
 def main():
-    warnings.simplefilter("ignore", DefinitionWarning)  # Random sagas are often pointless.
     parser = argparse.ArgumentParser(prog="nox -s faults --", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--stores", nargs="+", choices=STORES, default=list(STORES))
-    parser.add_argument("--sagas", type=int, default=10_000, help="for the model on SQLite")
-    parser.add_argument("--seed", type=int, default=1)
+    add = parser.add_argument
+    add("--faults", type=int, default=1_000_000, help="random sagas go on until this many")
+    add("--sagas", type=int, default=100_000, help="and until this many different ones")
+    add("--minutes", type=float, default=math.inf, help="begin no shard after this long")
+    add("--jobs", type=int, default=1, help="how many processes")
+    add("--parts", nargs="+", choices=PARTS, default=PARTS)
+    add("--stores", nargs="+", choices=STORES, default=STORES)
+    add("--seed", type=int, default=1, help="chooses the random sagas")
+    add("--records", type=Path, default=Path(".faults"), help="has a folder for each commit")
+    add("--report", action="store_true", help="only print the counts so far")
     options = parser.parse_args()
-    for store in options.stores:
-        with (
-            tempfile.TemporaryDirectory() as directory,
-            shared_redis(directory) if store == "redis" else nullcontext(SQLITE) as url,
-        ):
-            for part in options.parts:
-                began, examples = time.monotonic(), options.sagas * STORES[store]
-                counts = do(part, url, examples, options.seed)
-                listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-                print(
-                    f"{part} on {store} passed in {time.monotonic() - began:.0f} s: {listed}",
-                    flush=True,
-                )
+    directory, fork = options.records / commit(), multiprocessing.get_context("fork")
+    sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+    jobs = [
+        fork.Process(target=work, args=(options, directory, job), daemon=True)
+        for job in range(0 if options.report else options.jobs)
+    ]
+    for job in jobs:
+        job.start()
+    for job in jobs:
+        job.join()
+    records = Records(directory)
+    print(*records.report(), sep="\n")
+    sys.exit(bool(records.failures) or any(job.exitcode for job in jobs))
 
 
 main()

@@ -14,10 +14,15 @@ from unittest.mock import patch
 
 import redis
 
+from asyncreactor.basics.clock import Clock
 from asyncreactor.stores import make_store, ops
+from asyncreactor.stores.postgres import store as postgres_store
 from asyncreactor.stores.redis import script
+from tests.support import postgres_schemas
+from tests.support.postgres_server import shared_postgres
 from tests.support.shared_redis import delete_namespace, shared_redis
 
+STORES = ("sqlite", "redis", "postgres")
 _PATIENCE = 60
 
 
@@ -72,9 +77,10 @@ class Backend:
                 self._await_hints()
                 self.empty()
 
-    def apply(self, batch):
+    def apply(self, batch, sender):
         if not batch:
             return None, []
+        self.act_for(sender)
         answer = self.execute(batch)
         self._hints_may_come |= not all(isinstance(op, ops.Read | ops.Renew) for op in batch)
         self._pass_hints_on()
@@ -127,6 +133,9 @@ class Backend:
     def empty(self):
         raise NotImplementedError
 
+    def act_for(self, process):
+        """Take on what the store of this process would remember, and no more."""
+
     def catch_up(self):
         """Receive the hints of all the operations so far."""
 
@@ -154,7 +163,9 @@ class Sqlite(Backend):
 
     def empty(self):
         db = self.store._database._db
-        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+        for (table,) in db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table'"
+        ).fetchall():
             db.execute(f"DELETE FROM {table}")
 
 
@@ -191,12 +202,62 @@ class Redis(Backend):
         self.execute([ops.Read("", [])])
 
 
+class Postgres(Backend):
+    """`url` names a schema that is its alone."""
+
+    def __init__(self, url):
+        super().__init__(url)
+        postgres_schemas.set_clock(url, "coalesce(current_setting('faults.now', true), '0')")
+        self._db = postgres_schemas.connect(url)
+        schema = postgres_schemas.schema_of(url)
+        self._tables = [f"{schema}.{table}" for table in postgres_schemas.tables(self._db)]
+        self._db.commit()
+        self._db.autocommit = True
+        self._memories, self._emptied = {}, 0
+
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        self._db.close()
+
+    def on_its_clock(self):
+        """Each transaction begins by setting what `clock()` gives."""
+        exchange = postgres_store.Session.exchange
+
+        def timed(session, statements):
+            if statements[0][0].startswith("BEGIN"):
+                now = ("SELECT set_config('faults.now', ?, true)", [int(self.time() * 1000)], [])
+                statements = [statements[0], now, *statements[1:]]
+            return exchange(session, statements)
+
+        stack = contextlib.ExitStack()
+        stack.enter_context(patch.object(postgres_store.Session, "exchange", timed))
+        if self._clock:
+            stack.enter_context(patch.object(postgres_store, "monotonic", self._clock.time))
+        return stack
+
+    def act_for(self, process):
+        if process not in self._memories:
+            self._memories[process] = {}, (clock := Clock())
+            clock.observe(int(self.time() * 1000), self._clock.now)
+        self.store._remembered, self.store._clock = self._memories[process]
+
+    def empty(self):
+        self._memories.clear()
+        self._db.execute(";".join(f"DELETE FROM {table}" for table in self._tables))
+        self._emptied += 1
+        if self._emptied % 100 == 0:
+            self._db.execute(f"VACUUM {', '.join(self._tables)}")
+
+
 @contextlib.contextmanager
 def backend(name):
     """The store of this name, with a server of its own if it needs one."""
     with contextlib.ExitStack() as stack:
+        enter = stack.enter_context
         if name == "sqlite":
-            yield stack.enter_context(Sqlite())
-            return
-        directory = stack.enter_context(tempfile.TemporaryDirectory())
-        yield stack.enter_context(Redis(stack.enter_context(shared_redis(directory))))
+            yield enter(Sqlite())
+        elif name == "redis":
+            yield enter(Redis(enter(shared_redis(enter(tempfile.TemporaryDirectory())))))
+        else:
+            schemas = enter(postgres_schemas.Schemas(enter(shared_postgres())))
+            yield enter(Postgres(enter(schemas.lend())))

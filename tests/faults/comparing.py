@@ -37,7 +37,11 @@ def _difference(world, expected):
     for what, found, wanted in [
         ("status", outcome.status, expected.status),
         ("path", getattr(outcome, "path", None) or expected.path, expected.path),
-        ("starts", {p: both[0] for p, both in off.items()}, {p: both[1] for p, both in off.items()}),
+        (
+            "starts",
+            {p: both[0] for p, both in off.items()},
+            {p: both[1] for p, both in off.items()},
+        ),
         ("hooks", hooks, +Counter(expected.hooks)),
         ("rollback failures", reported, expected.rollback_failures),
     ]:

@@ -70,7 +70,7 @@ class FaultyStore:
         return await self._silence(batch, timeout) if process.cut_off else (now, replies)
 
     def _apply(self, batch):
-        now, replies = self._backend.apply(batch)
+        now, replies = self._backend.apply(batch, self._process)
         for op, reply in zip(batch, replies, strict=True):
             if not isinstance(op, ops.Tidy):
                 self._world.note(self._process, op, reply)

@@ -143,7 +143,9 @@ class _Author:
         )
 
     def component(self, within):
-        return self.flow(within) if self.nodes < _MOST_NODES and self.chance(2) else self.step(within)
+        return (
+            self.flow(within) if self.nodes < _MOST_NODES and self.chance(2) else self.step(within)
+        )
 
     def node(self, within, needs):
         if self.may("waits", 4):
@@ -220,7 +222,9 @@ class _Author:
             final=within.free and self.chance(3),
             rests=self.may("waits", 3),
             # A turn that a period skips has no result to count the turns by.
-            ends="count" if body.gate == "period" else self.rarely(2, "count", *["until"] * 3, "limit"),
+            ends="count"
+            if body.gate == "period"
+            else self.rarely(2, "count", *["until"] * 3, "limit"),
         )
 
     def map(self, within, needs):

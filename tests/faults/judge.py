@@ -158,9 +158,8 @@ class _Run:
         if any(not body.in_doubt for body in passed):
             assert status not in ("failed", "cancelled"), f"{status} after its pivot"
         # A halt denies a step its retry, which makes that step a failure.
-        may_fail = (
-            meant.can_fail
-            or (meant.may_halt and any(body.how == "raised" for body in self.bodies))
+        may_fail = meant.can_fail or (
+            meant.may_halt and any(body.how == "raised" for body in self.bodies)
         )
         holds = any(getattr(node, "holds", False) for node in self.shapes.values())
         if status == "completed":
@@ -294,9 +293,7 @@ class _Run:
         for hook in firsts:
             for run_id, path in hook.in_place:
                 if run_id == hook.run_id and self.precedes(hook.path, path):
-                    tried = [
-                        h for h in self.hooks if within(path, h.path) and h.began < hook.began
-                    ]
+                    tried = [h for h in self.hooks if within(path, h.path) and h.began < hook.began]
                     excused = any(h.how == "raised" for h in tried) or (
                         self.shapes[last_name(path)].hooks == "undo" and not tried
                     )

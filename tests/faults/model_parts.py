@@ -41,7 +41,7 @@ class Domain:
         self.stop, self.doom = asyncio.Future(), asyncio.Future()
         #: For each step that began, its node, its path, how it ended and the map that has it.
         self.begun = []
-        #: The places at gates that it keeps until it has rolled back, and the gates that it needs to.
+        #: The places that it keeps until it has rolled back, and the gates that its hooks need.
         self.places, self.gates = [], set()
 
     @property

@@ -44,17 +44,17 @@ COMPLETIONS = {
 
 
 @pytest.mark.parametrize("complaint", [*ROLLBACKS, *COMPLETIONS])
-def test_the_judge_names_what_is_wrong(complaint):
+def test_the_judge_names_what_is_wrong(complaint, on_sqlite):
     trial = Trial(saga(a, b, boom if complaint in ROLLBACKS else c))
-    world = play(trial)
+    world = play(trial, on_sqlite)
     (ROLLBACKS | COMPLETIONS)[complaint](world)
     with pytest.raises(AssertionError, match=complaint):
         judge.check(trial.saga, world, world.endings, [RUN_ID])
 
 
-def test_the_model_notices_a_late_start():
+def test_the_model_notices_a_late_start(on_sqlite):
     trial = dataclasses.replace(TRIALS["diamond"], instant=True)
-    world = play(trial)
+    world = play(trial, on_sqlite)
     assert compare(trial, world)
     call(world, "run", "d").began = call(world, "run", "b").ended
     with pytest.raises(AssertionError, match="starts"):

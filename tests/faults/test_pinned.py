@@ -5,31 +5,33 @@ import dataclasses
 from tests.faults.catalogue import TRIALS, spawn
 from tests.faults.shapes import Flow, Interrupt, Sleep, Step
 from tests.faults.sweep import cases, sweep
-from tests.faults.trial import RUN_ID, SQLITE, Trial, play
+from tests.faults.trial import RUN_ID, Trial, play
 
 
-def test_a_step_that_a_hint_wakes_can_read_a_stored_failure():
+def test_a_step_that_a_hint_wakes_can_read_a_stored_failure(on_sqlite):
     child = spawn(Flow("child", nodes=(Step("boom", does="raise"),)), read=True)
     nodes = (child, Step("slow", does="timeout"), Step("reader", ("child",)))
-    assert "reader" in {call.path for call in play(Trial(Flow("saga", nodes=nodes))).ledger.calls}
+    assert "reader" in {
+        call.path for call in play(Trial(Flow("saga", nodes=nodes)), on_sqlite).ledger.calls
+    }
 
 
-def test_a_late_release_leaves_the_next_attempts_lock_alone():
+def test_a_late_release_leaves_the_next_attempts_lock_alone(on_sqlite):
     late = [
-        t for t in cases(TRIALS["retried_under_a_lock"], SQLITE) if "late_request" in t.faults[0]
+        t for t in cases(TRIALS["retried_under_a_lock"], on_sqlite) if "late_request" in t.faults[0]
     ]
     paced = [dataclasses.replace(trial, pace=pace) for trial in late for pace in range(4)]
-    assert sweep(paced, SQLITE).total() >= len(late) > 0
+    assert sweep(paced, on_sqlite).total() >= len(late) > 0
 
 
-def test_a_replaced_owner_leaves_no_place_in_an_ordered_line():
-    every = cases(TRIALS["ordered_lock"], SQLITE)
+def test_a_replaced_owner_leaves_no_place_in_an_ordered_line(on_sqlite):
+    every = cases(TRIALS["ordered_lock"], on_sqlite)
     thefts = [t for t in every if t.faults[0][1] == "stolen_lease" and t.rescue == "undo"]
-    assert sweep(thefts[:10], SQLITE).total() == 10
+    assert sweep(thefts[:10], on_sqlite).total() == 10
 
 
-def test_a_run_that_is_resumed_as_a_worker_looks_at_it_is_shown_as_paused_again():
+def test_a_run_that_is_resumed_as_a_worker_looks_at_it_is_shown_as_paused_again(on_sqlite):
     spawned = spawn(Flow("child", nodes=(Step("s2"),)))  # It ends just before the nap does.
     nodes = (spawned, Sleep("nap"), Interrupt("a"), Interrupt("b"))
-    world = play(Trial(Flow("saga", nodes=nodes, gate="lock"), instant=True))
+    world = play(Trial(Flow("saga", nodes=nodes, gate="lock"), instant=True), on_sqlite)
     assert world.endings[RUN_ID].outcome.status == "completed"

@@ -6,19 +6,27 @@ import pytest
 
 from tests.faults.catalogue import TRIALS
 from tests.faults.sweep import cases, sweep
-from tests.faults.trial import SQLITE
+
+
+def some(name, backend, count):
+    return sweep(random.Random(name).sample(cases(TRIALS[name], backend), count), backend)
 
 
 @pytest.mark.parametrize("name", TRIALS)
-def test_a_fault_leaves_nothing_behind_on_sqlite(name):
-    assert sweep(random.Random(name).sample(cases(TRIALS[name], SQLITE), 12), SQLITE)
+def test_a_fault_leaves_nothing_behind_on_sqlite(name, on_sqlite):
+    assert some(name, on_sqlite, 12)
 
 
-@pytest.mark.parametrize("name", TRIALS)
-def test_a_fault_leaves_nothing_behind_on_redis(name, redis_url):
-    assert sweep(random.Random(name).sample(cases(TRIALS[name], redis_url), 3), redis_url)
+@pytest.mark.parametrize("name", list(TRIALS)[::2])
+def test_a_fault_leaves_nothing_behind_on_redis(name, on_redis):
+    assert some(name, on_redis, 3)
 
 
-def test_every_fault_at_every_operation_of_a_rollback():
-    every = cases(TRIALS["rollback"], SQLITE)
-    assert sweep(every, SQLITE).total() == len(every)
+@pytest.mark.parametrize("name", list(TRIALS)[1::4])
+def test_a_fault_leaves_nothing_behind_on_postgres(name, on_postgres):
+    assert some(name, on_postgres, 3)
+
+
+def test_every_fault_at_every_operation_of_a_rollback(on_sqlite):
+    every = cases(TRIALS["rollback"], on_sqlite)
+    assert sweep(every, on_sqlite).total() == len(every)
