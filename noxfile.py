@@ -106,7 +106,7 @@ def faults(session: nox.Session) -> None:
 
 @nox.session
 def chaos(session: nox.Session) -> None:
-    """Kill, freeze and cut off real workers, callers and Redis servers for ten minutes.
+    """Kill, freeze and cut off real workers, callers and stores for an hour.
 
     With no arguments, it first runs the tests that are too slow for every day.
     """

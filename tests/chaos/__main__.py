@@ -19,7 +19,7 @@ def listed(counts):
 
 def main():
     parser = argparse.ArgumentParser(prog="nox -s chaos --", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=10, help="how long faults go on, in all")
+    parser.add_argument("--minutes", type=float, default=60, help="how long faults go on, in all")
     parser.add_argument("--seed", type=int, default=1, help="chooses the faults and the transfers")
     parser.add_argument("--rate", type=float, default=50, help="runs asked for each second")
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))

@@ -1,4 +1,7 @@
-"""A process of the chaos run: `member.py worker|caller NAME URL LOG RUNS_PER_SECOND`."""
+"""A process of the chaos run: `member.py worker|caller NAME URL LOG RUNS_PER_SECOND`.
+
+One whose name begins with `OLD` runs on release 0.1.0.
+"""
 
 import asyncio
 import itertools
@@ -6,7 +9,8 @@ import signal
 import sys
 
 import asyncreactor as ar
-from tests.chaos.transfers import LEASE, REACTORS, Log, order
+from tests.chaos.orders import OLD, TURNS, order
+from tests.chaos.transfers import LEASE, REACTORS, Log
 
 MOST_IN_FLIGHT = 100
 #: An orphan ends by itself.
@@ -20,29 +24,44 @@ async def work(runtime):
         await stop.wait()
 
 
-async def send(run_id, runtime, log, *, queued):
-    chosen, *inputs = order(run_id)
+async def attend(run, status):
+    """Give a run what it needs from outside. Gives its outcome, if that took it further."""
+    saga, _, refuses = order(run.id)
+    if saga.name == "approved" and status == "paused":
+        return await run.resume("approval", True)
+    if saga.name == "held" and status == "aborted" and refuses:
+        return await run.undo()
+    for number in range(TURNS) if saga.name == "messaged" else ():
+        if await run.send("letter", number, id=str(number)):
+            await asyncio.sleep(0.05)
+    return None
+
+
+async def send(run_id, runtime, reactors, log, *, queued):
+    saga, *inputs = order(run_id)
+    chosen, run = reactors[saga.name].using(id=run_id), runtime.get(run_id)
     log.write("ask", run_id)
     try:
         if queued:
-            await chosen.using(id=run_id).start(*inputs)
-            return log.write("told", run_id, result="pending")
-        outcome = await chosen.using(id=run_id).run(*inputs)
-        if isinstance(outcome, ar.Paused):
-            outcome = await runtime.get(run_id).resume("approval", True)
+            await chosen.start(*inputs)
+            log.write("told", run_id, result="pending")
+            await attend(run, "pending")
+            return
+        outcome = await chosen.run(*inputs)
+        outcome = await attend(run, outcome.status) or outcome
         log.write("told", run_id, result=outcome.status)
     except (ar.Busy, ar.LeaseLost, ar.StoreUnavailable) as error:
         log.write("refused", run_id, result=type(error).__name__)
 
 
-async def call(runtime, name, log, rate):
+async def call(runtime, reactors, name, log, rate):
     room, loop = asyncio.Semaphore(MOST_IN_FLIGHT), asyncio.get_running_loop()
     due = loop.time()
     async with asyncio.TaskGroup() as sending:
         for number in itertools.count():
             await room.acquire()
             task = sending.create_task(
-                send(f"{name}-{number}", runtime, log, queued=number % 4 == 3)
+                send(f"{name}-{number}", runtime, reactors, log, queued=number % 4 == 3)
             )
             task.add_done_callback(lambda _: room.release())
             due = max(due + 1 / rate, loop.time() - 1)
@@ -50,19 +69,26 @@ async def call(runtime, name, log, rate):
 
 
 async def main(role, name, url, log_path, rate):
-    log = Log(log_path)
+    log, reactors, stored = Log(log_path), {each.name: each for each in REACTORS}, []
     options = {"lease_ttl": LEASE, "state": log, "handle_signals": role == "caller"}
+    assert hasattr(ar, "Schedule") != name.startswith(OLD), f"{name} has imported {ar.__file__}"
+    if not name.startswith(OLD):
+        from tests.chaos import constructs
+
+        reactors |= {each.name: each for each in constructs.REACTORS}
+        options["schedules"], stored = [constructs.DECLARED], [constructs.STORED]
     async with asyncio.timeout(LONGEST_LIFE):
         while True:
             opened = False
             try:
-                async with ar.Runtime(url, reactors=REACTORS, **options) as runtime:
+                async with ar.Runtime(url, reactors=[*reactors.values()], **options) as runtime:
+                    for schedule in stored:
+                        await runtime.schedules.put(schedule)
                     opened = True
                     print("ready")
-                    job = (
-                        work(runtime) if role == "worker" else call(runtime, name, log, float(rate))
-                    )
-                    return await job
+                    if role == "worker":
+                        return await work(runtime)
+                    return await call(runtime, reactors, name, log, float(rate))
             except ar.StoreUnavailable:
                 if opened:
                     raise

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from tests.chaos.transfers import LEASE
+from tests.support.postgres_server import PgBouncer, PostgresServer, query
 from tests.support.proxy import Proxy
 from tests.support.servers import HOST, Cluster, RedisServer, SentinelSet
 from tests.support.waiting import wait_until
@@ -21,18 +22,19 @@ def _flush(servers):
         server.command("SCRIPT", "FLUSH")
 
 
-@contextlib.asynccontextmanager
-async def sqlite(directory, dice):
-    yield f"sqlite:///{directory / 'runs.db'}?synchronous=normal", {}
+def _restart(server, dice):
+    dice.choice([server.kill, server.stop])()
+    server.start()
 
 
-@contextlib.asynccontextmanager
-async def redis(directory, dice):
-    """One server with an append-only file, behind a proxy."""
+def _cut_off_clients(server, dice):
+    """All of them, or about half."""
+    clients = "pg_stat_activity WHERE application_name = 'asyncreactor' AND random() < %s"
+    query(server.url, f"SELECT pg_terminate_backend(pid) FROM {clients}", dice.choice([0.5, 1]))
 
-    def restart():
-        dice.choice([server.kill, server.stop])()
-        server.start()
+
+def _bad_network(proxy, dice, request):
+    """`request` is in those whose replies may be dropped."""
 
     async def delay():
         proxy.delay = dice.uniform(0.01, 0.2)
@@ -47,19 +49,58 @@ async def redis(directory, dice):
     async def drop_replies():
         proxy.requests.clear()
         for _ in range(10):
-            proxy.drop_reply(b"EVALSHA")
+            proxy.drop_reply(request)
             await asyncio.sleep(0.05)
 
+    return {
+        "proxy_delay": delay,
+        "proxy_cut": lambda: outage(proxy.cut),
+        "proxy_stall": lambda: outage(proxy.stall),
+        "dropped_replies": drop_replies,
+    }
+
+
+@contextlib.asynccontextmanager
+async def sqlite(directory, dice):
+    yield f"sqlite:///{directory / 'runs.db'}?synchronous=normal", {}
+
+
+@contextlib.asynccontextmanager
+async def redis(directory, dice):
+    """One server with an append-only file, behind a proxy."""
     with RedisServer(directory, **_KEEPS_WRITES) as server:
         async with Proxy(server.url) as proxy:
-            faults = _blocking(redis_restart=restart, script_flush=lambda: _flush([server]))
-            faults |= {
-                "proxy_delay": delay,
-                "proxy_cut": lambda: outage(proxy.cut),
-                "proxy_stall": lambda: outage(proxy.stall),
-                "dropped_replies": drop_replies,
-            }
-            yield proxy.url, faults
+            faults = _blocking(
+                redis_restart=lambda: _restart(server, dice), script_flush=lambda: _flush([server])
+            )
+            yield proxy.url, faults | _bad_network(proxy, dice, b"EVALSHA")
+
+
+@contextlib.asynccontextmanager
+async def postgres(directory, dice):
+    with PostgresServer() as server:
+        async with Proxy(server.url) as proxy:
+            faults = _blocking(
+                postgres_restart=lambda: _restart(server, dice),
+                killed_connections=lambda: _cut_off_clients(server, dice),
+            )
+            yield proxy.url, faults | _bad_network(proxy, dice, b'"chunks"')
+
+
+@contextlib.asynccontextmanager
+async def pgbouncer(directory, dice):
+    def restart():
+        bouncer.kill()
+        bouncer.start()
+
+    # By default it would leave a server that it could not reach alone for 15 seconds.
+    with PostgresServer() as server, PgBouncer(server.url, server_login_retry=1) as bouncer:
+        faults = _blocking(
+            pgbouncer_restart=restart,
+            postgres_restart=lambda: _restart(server, dice),
+            killed_connections=lambda: _cut_off_clients(server, dice),
+        )
+        yield bouncer.url, faults
 
 
 @contextlib.asynccontextmanager
@@ -87,6 +128,14 @@ async def cluster(directory, dice):
         yield f"{group.url}?wait_replicas=1", faults
 
 
-#: Each stage, and its share of the time.
-STAGES = {"redis": (redis, 0.4), "sentinel": (sentinel, 0.25), "cluster": (cluster, 0.25)}
-STAGES["sqlite"] = (sqlite, 0.1)
+#: Each stage, and its share of the time. An upgrade begins with processes of release 0.1.0.
+STAGES = {
+    "redis": (redis, 0.2),
+    "postgres": (postgres, 0.2),
+    "redis-upgrade": (redis, 0.12),
+    "sqlite-upgrade": (sqlite, 0.08),
+    "sentinel": (sentinel, 0.12),
+    "cluster": (cluster, 0.12),
+    "pgbouncer": (pgbouncer, 0.1),
+    "sqlite": (sqlite, 0.06),
+}

@@ -6,18 +6,18 @@ import itertools
 import random
 import signal
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
-import asyncreactor as ar
 from tests.chaos import audit
+from tests.chaos.orders import OLD
+from tests.chaos.settling import PATIENCE, settle
 from tests.chaos.stages import STAGES
-from tests.chaos.transfers import LEASE, REACTORS, Log, order
+from tests.chaos.transfers import LEASE
+from tests.compatibility.releases import FIRST, source_of
 from tests.support.processes import Processes
 from tests.support.waiting import eventually
 
 ROLES = ("worker", "worker", "caller", "caller")
-_UNFINISHED = ("pending", "running", "rolling_back", "paused", "aborted")
-_CALM_PATIENCE = 60
 
 
 class Crew:
@@ -28,26 +28,43 @@ class Crew:
         self._numbers = itertools.count()
         self._thaws = {}
         self.members, self.gone, self.freezes = [], [], []
+        #: The environment of each process of the old release, by its id.
+        self.old = {}
 
-    async def hire(self, role):
-        name = f"{role}{self._dice.getrandbits(24):06x}{next(self._numbers)}"
+    async def hire(self, role, old=None):
+        name = f"{OLD if old else ''}{role}{self._dice.getrandbits(24):06x}{next(self._numbers)}"
         process = await self._processes.python(
-            "-m", "tests.chaos.member", role, name, *self._arguments
+            "-m", "tests.chaos.member", role, name, *self._arguments, env=old
         )
         self.members.append((role, process))
+        self.old |= {process.pid: old} if old else {}
+
+    @property
+    def outdated(self):
+        return [member for member in self.members if member[1].pid in self.old]
+
+    async def upgrade(self):
+        """One process gives way to one of this release."""
+        role, process = member = self._dice.choice(self.outdated)
+        await process.line("ready", timeout=PATIENCE)
+        self._send_off(member, signal.SIGTERM)
+        await self.hire(role)
+
+    def _send_off(self, member, number):
+        member[1].signal(number)
+        self.members.remove(member)
+        self.gone.append(member[1])
 
     async def _victim(self):
         """A process that is at work, so that no signal is wasted on one that is starting."""
         role, process = self._dice.choice([m for m in self.members if m[1] not in self._thaws])
-        await process.line("ready", timeout=_CALM_PATIENCE)
+        await process.line("ready", timeout=PATIENCE)
         return role, process
 
     async def end(self, number):
         role, process = member = await self._victim()
-        process.signal(number)
-        self.members.remove(member)
-        self.gone.append(process)
-        await self.hire(role)
+        self._send_off(member, number)
+        await self.hire(role, self.old.get(process.pid))
 
     async def freeze(self):
         def thaw():
@@ -69,12 +86,10 @@ class Crew:
         while self._thaws:
             await asyncio.sleep(0.05)
         for member in [member for member in self.members if member[0] == role]:
-            await member[1].line("ready", timeout=_CALM_PATIENCE)
-            member[1].signal(signal.SIGTERM)
-            self.members.remove(member)
-            self.gone.append(member[1])
+            await member[1].line("ready", timeout=PATIENCE)
+            self._send_off(member, signal.SIGTERM)
         for process in self.gone:
-            await process.wait(timeout=_CALM_PATIENCE)
+            await process.wait(timeout=PATIENCE)
 
     def crashes(self):
         expected = (0, -signal.SIGKILL, -signal.SIGTERM)
@@ -94,12 +109,13 @@ async def storm(stage, directory, *, seconds, seed, rate=50, gap=1.5, only=None)
                 "sigstop": crew.freeze,
             }
             faults |= signals
+            old = source_of(FIRST, directory / "old") if stage.endswith("upgrade") else None
             for role in ROLES:
-                await crew.hire(role)
+                await crew.hire(role, old)
             for _, process in crew.members:
-                await process.line("ready", timeout=_CALM_PATIENCE)
+                await process.line("ready", timeout=PATIENCE)
             deadline, deck = time.monotonic() + seconds, list(only or faults)
-            while deck or time.monotonic() < deadline:
+            while deck or crew.outdated or time.monotonic() < deadline:
                 dice.shuffle(deck)
                 # A failover takes seconds in which nothing runs, so the others come more often.
                 weights = [1 if "failover" in name else 3 for name in faults]
@@ -107,14 +123,28 @@ async def storm(stage, directory, *, seconds, seed, rate=50, gap=1.5, only=None)
                 await asyncio.sleep(dice.uniform(0.5, 1.5) * gap)
                 await faults[name]()
                 done[name] += 1
+                # The upgrade takes up the middle third of the time.
+                behind = len(crew.outdated)
+                if behind and deadline - time.monotonic() < seconds / 3 * (1 + behind / len(ROLES)):
+                    await crew.upgrade()
             await _work_flows_again(log)
             await crew.dismiss("caller")
-            statuses, wrong = await _let_it_settle(url, log)
+            statuses, wrong = await settle(url, log)
             await crew.dismiss("worker")
-    counts, unbalanced = audit.audit(audit.read(log), statuses, crew.was_frozen)
+    counts, unbalanced = audit.audit(lines := audit.read(log), statuses, crew.was_frozen)
+    if old:
+        counts["shared by both releases"] = shared = _shared_runs(lines, crew.old)
+        wrong += [] if shared else ["no run was shared by both releases"]
     if counts["completed"] < seconds * rate / 3:
         wrong.append(f"only {counts['completed']} of {counts['asked']} runs completed")
     return counts, done, [*crew.crashes(), *wrong, *unbalanced]
+
+
+def _shared_runs(lines, old_pids):
+    releases = defaultdict(set)
+    for line in lines:
+        releases[line.run_id].add(line.pid in old_pids)
+    return sum(len(found) == 2 for found in releases.values())
 
 
 @contextlib.contextmanager
@@ -136,33 +166,4 @@ async def _work_flows_again(log):
             lines.seek(start)
             return lines.read().count(b'"completed"') >= 20
 
-    await eventually(callers_are_told_of_completions, timeout=_CALM_PATIENCE, interval=0.1)
-
-
-async def _let_it_settle(url, log):
-    """Answer the approvals that no caller did. All else is for the workers to finish."""
-    deadline = time.monotonic() + _CALM_PATIENCE
-    async with ar.Runtime(url, reactors=REACTORS, state=Log(log)) as runtime:
-
-        async def approve(run_id):
-            with contextlib.suppress(ar.AlreadyResumed, ar.InvalidState):
-                await runtime.get(run_id).resume("approval", True)
-
-        while True:
-            waiting = [run for s in _UNFINISHED async for run in runtime.list(status=s)]
-            await asyncio.gather(*(approve(run.id) for run in waiting if run.status == "paused"))
-            held = [gate for gate in await runtime.gates() if gate.holders or gate.waiters]
-            late = time.monotonic() > deadline
-            if late or not (waiting or held):
-                runs = [run async for run in runtime.list()]
-                if late or not any(run.status in _UNFINISHED for run in runs):
-                    break
-            await asyncio.sleep(0.3)
-        statuses = {run.id: run.status.value for run in runs}
-        for run_id in [run.id for run in runs if run.status == "failed" and not order(run.id)[2]]:
-            error = (await runtime.get(run_id).result()).error
-            if getattr(error, "type_name", type(error).__name__) == "Busy":
-                statuses[run_id] = audit.LOCKED_OUT
-    wrong = [f"{run.id} needs attention" for run in runs if run.attention]
-    wrong += [f"a gate is still held: {gate}" for gate in held]
-    return statuses, wrong
+    await eventually(callers_are_told_of_completions, timeout=PATIENCE, interval=0.1)

@@ -5,9 +5,16 @@ import itertools
 import pytest
 
 from tests.chaos.audit import LOCKED_OUT, Line, audit
-from tests.chaos.transfers import locked, order, transfer
+from tests.chaos.orders import order
+from tests.chaos.settling import uneven_ticks
 
-RUN = next(f"r{n}" for n in itertools.count() if order(f"r{n}")[::2] == (transfer, False))
+
+def run_of(saga):
+    ids = (f"r{n}" for n in itertools.count())
+    return next(each for each in ids if order(each)[0].name == saga and not order(each)[2])
+
+
+RUN = run_of("transfer")
 
 
 def line(verb, path="", given=(), result="", key=None):
@@ -20,8 +27,9 @@ CONFIRM = line("apply", "confirm", ["c"], "ok")
 REFUND = line("undo", "debit", ["d"])
 
 
-def problems(lines, status, *, frozen=False):
-    return audit(lines, {RUN: status} if status else {}, lambda _: frozen)[1]
+def problems(lines, status, *, frozen=False, saga="transfer"):
+    lines = [each._replace(run_id=run_of(saga)) for each in lines]
+    return audit(lines, {run_of(saga): status} if status else {}, lambda _: frozen)[1]
 
 
 def test_sound_books_pass():
@@ -52,6 +60,32 @@ def test_unsound_books_are_named(lines, status, complaint):
 
 
 def test_a_run_that_is_to_be_recovered_may_not_end_cancelled():
-    run_id = next(f"r{n}" for n in itertools.count() if order(f"r{n}")[0] is locked)
-    [complaint] = audit([], {run_id: "cancelled"}, lambda _: False)[1]
+    [complaint] = audit([], {run_of("locked"): "cancelled"}, lambda _: False)[1]
     assert "nobody asked" in complaint
+
+
+CARD, DECLINED = line("apply", "card", ["d"], "x"), line("compensate", "card")
+RACE = [DEBIT, line("apply", "left", ["d"], "c"), line("apply", "right", ["d"], "r"), CONFIRM]
+BEGUN = line("begin", "instalment[0]")
+
+
+@pytest.mark.parametrize(
+    ("saga", "lines", "complaint"),
+    [
+        ("fallen_back", [DEBIT, CARD, CREDIT, DECLINED, CONFIRM], "while ['card'] was in place"),
+        ("fallen_back", [DEBIT, CARD, DECLINED, CARD, CREDIT, CONFIRM], "during the rollback"),
+        ("raced", RACE, "in place"),
+        ("raced", [*RACE, line("undo", "left", ["c"])], "left was taken back before"),
+        ("looped", [BEGUN, line("checkpoint", "instalment[0]"), BEGUN], "lost its checkpoint"),
+        ("notifying", [DEBIT, CREDIT, CONFIRM], "never ran"),
+    ],
+)
+def test_a_construct_that_went_wrong_is_named(saga, lines, complaint):
+    assert complaint in "\n".join(problems(lines, "completed", saga=saga))
+
+
+def test_a_tick_with_no_run_is_named():
+    runs = [f"nightly@2030-01-01T00:00:0{second}Z" for second in range(3)]
+    assert uneven_ticks("nightly", 3, runs) == []
+    assert "no run for its tick" in uneven_ticks("nightly", 2, runs[::2])[0]
+    assert "fired 3 times" in uneven_ticks("nightly", 3, runs[:2])[0]

@@ -10,10 +10,14 @@ from tests.chaos.storm import storm
     ("stage", "only"),
     [
         ("redis", None),
+        pytest.param(
+            "postgres", ["postgres_restart", "killed_connections"], marks=pytest.mark.long
+        ),
+        pytest.param("sqlite-upgrade", None, marks=pytest.mark.long),
         pytest.param("sentinel", ["sentinel_failover"], marks=pytest.mark.long),
         pytest.param("cluster", ["cluster_failover"], marks=pytest.mark.long),
     ],
-    ids=["redis", "sentinel", "cluster"],
+    ids=["redis", "postgres", "upgrade", "sentinel", "cluster"],
 )
 async def test_the_books_balance_and_no_run_is_stuck(stage, only, tmp_path):
     gap = 1 if only else 0.3

@@ -1,7 +1,7 @@
-"""The sagas of the chaos run. Their effects are lines in one log that all processes append to.
+"""The sagas of the chaos run that release 0.1.0 can run too, and the log of all effects.
 
-A line is JSON: the time, the process, a verb, the run, the path, the idempotency key of the
-effect, and the results that the step was handed or gave.
+Every process appends to that log. A line is JSON: the time, the process, a verb, the run, the path,
+the idempotency key of the effect, and the results that the step was handed or gave.
 """
 
 import asyncio
@@ -11,9 +11,9 @@ import random
 import time
 
 from asyncreactor import Fail, Lock, Retry, current_step, interrupt, reactor, step
+from tests.chaos.orders import PAYEES
 
 LEASE = 3.0
-PAYEES = 4
 
 
 class Log:
@@ -25,7 +25,7 @@ class Log:
         os.write(self._file, json.dumps(line).encode() + b"\n")  # Whole, even under SIGKILL.
 
 
-async def _post(*given):
+async def post(*given):
     now, result = current_step(), os.urandom(6).hex()
     now.state.write("apply", now.run_id, now.path, now.idempotency_key, given, result)
     await asyncio.sleep(random.uniform(0, 0.1))
@@ -52,18 +52,18 @@ def entry(name, body, **options):
 
 
 async def _debit(account: int) -> str:
-    return await _post()
+    return await post()
 
 
 async def _credit(payee: int, debited: str) -> str:
-    result = await _post(debited)
+    result = await post(debited)
     if current_step().attempt == 1 and random.random() < 0.05:
         raise ConnectionError("the bank is busy")
     return result
 
 
 async def _confirm(credits: list[str], refuse: bool) -> str:
-    result = await _post(*credits)
+    result = await post(*credits)
     if refuse:
         raise Fail("refused")
     return result
@@ -108,18 +108,3 @@ def _payroll(name, **options):
 
 payroll, shared_payroll = _payroll("payroll"), _payroll("shared_payroll", distribute=True)
 REACTORS = [transfer, locked, handed_off, approved, payroll, shared_payroll]
-RECOVERED = (locked, handed_off)
-
-
-def order(run_id):
-    """The reactor and the inputs of a run, which follow from its id."""
-    dice = random.Random(run_id)
-    [chosen] = dice.choices(REACTORS, weights=[8, 3, 2, 2, 2, 1])
-    return chosen, dice.randrange(100), dice.random() < 0.2
-
-
-def effects_of(run_id):
-    """The effects of a completed run, in stages: each needs all of the stage before."""
-    mapped = order(run_id)[0] in (payroll, shared_payroll)
-    credits = {f"credit[{index}]" for index in range(PAYEES)} if mapped else {"credit"}
-    return [{"debit"}, credits, {"confirm"}]
