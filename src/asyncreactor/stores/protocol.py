@@ -42,7 +42,7 @@ class Executor(Protocol):
     ) -> tuple[int | None, list[Any]]:
         """Apply each operation atomically, in one round trip. Every one is safe to repeat.
 
-        Returns the store's time in milliseconds, if it answered, and a reply for each operation.
+        Returns the store's time in milliseconds, if it gave that, and a reply for each operation.
         A reply may be an `Unreachable` or a `Damaged`. A lane takes one call at a time.
         """
 

@@ -10,9 +10,9 @@ from zlib import crc32
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import NoScriptError, ResponseError
 
-from asyncreactor.stores.ops import Op
+from asyncreactor.stores.ops import OK, Op
 from asyncreactor.stores.protocol import WORK, CredentialProvider, Lane, Unreachable, redact
-from asyncreactor.stores.redis import script
+from asyncreactor.stores.redis import appending, script
 from asyncreactor.stores.redis.exchange import ask, exchange, is_cross_slot, is_redirection
 from asyncreactor.stores.redis.layout import Layout, partitions_key, survey
 from asyncreactor.stores.redis.script import Call
@@ -53,7 +53,8 @@ class RedisStore:
                     layout = await self._survey(connection)
                     if self._replicas:
                         await check_wait(connection)
-                    await ask(connection, "SCRIPT", "LOAD", script.SOURCE)
+                    for source in (script.SOURCE, appending.SOURCE):
+                        await ask(connection, "SCRIPT", "LOAD", source)
                     seconds, micros = await ask(connection, "TIME")
         except BaseException as error:
             await self.close()
@@ -110,6 +111,8 @@ class RedisStore:
                 )
                 for op in ops
             ]
+            if len(call) == 1 and await self._appended(*call[0], layout, lane, deadline):
+                return None, [OK]
             if not layout.together:
                 return await self._scatter(call, layout, lane, deadline)
             return await self._send(self._topology.node_of(""), [call], layout, lane, deadline)
@@ -121,6 +124,28 @@ class RedisStore:
         now, replies = await self.execute(sound, lane, timeout)
         rest = iter(replies)
         return now, [fault or next(rest) for fault in faults]
+
+    async def _appended(
+        self, prefix: str, op: Op[Any], layout: Layout, lane: Lane, deadline: float
+    ) -> bool:
+        """Whether the short cut stored it. The full call deals with any trouble."""
+        if self._replicas or layout.escapes_braces or not (words := appending.request(prefix, op)):
+            return False
+        node = self._topology.node_of(prefix)
+        connection = self._connections.get((lane, node))
+        if connection is None or not connection.is_connected:
+            return False
+        try:
+            async with self._topology.patience(node, deadline):
+                [response] = await exchange(connection, [words])
+                if isinstance(response, NoScriptError):
+                    await ask(connection, "SCRIPT", "LOAD", appending.SOURCE)
+        except BaseException as error:
+            await connection.disconnect(nowait=True)
+            if not isinstance(error, TROUBLE):
+                raise
+            return False
+        return bool(response == appending.APPENDED)
 
     async def _scatter(self, call: Call, layout: Layout, lane: Lane, deadline: float) -> _Answer:
         """One call for each partition, pipelined to each shard, and all shards at once."""
