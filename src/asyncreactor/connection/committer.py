@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from functools import partial
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -16,6 +17,7 @@ _CROWD, _MOST_OPS = 64, 256
 _MOST_BYTES = 4 * 2**20
 _SHORTEST_TRY, _LONGEST_TRY = 0.5, 15.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
+_deadline_of = attrgetter("deadline")
 
 
 class Job:
@@ -119,10 +121,13 @@ class Committer:
                     size += job.size
             if ops:
                 await self._send(batch, ops)
+                if not self._jobs:
+                    # Those that it has just woken run first, and most have their next job ready.
+                    await asyncio.sleep(0)
 
     async def _send(self, batch: list[Job], ops: list[Op[Any]]) -> None:
         sent = monotonic()
-        left = min([job.deadline for job in batch]) - sent
+        left = min(map(_deadline_of, batch)) - sent
         # A job that is late without having been tried was held up here, not by the store.
         timeout = min(max(left / 2, _SHORTEST_TRY), left, _LONGEST_TRY) if left > 0 else 1.0
         try:
@@ -132,7 +137,7 @@ class Committer:
         except BaseException:
             self._jobs.extendleft(reversed(batch))
             raise
-        self.answered = not any(type(reply) is Unreachable for reply in replies)
+        self.answered = Unreachable not in map(type, replies)
         if now is not None:
             self._clock.observe(now, sent)
         for job, op, reply in zip(batch, ops, replies, strict=True):

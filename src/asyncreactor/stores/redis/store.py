@@ -193,7 +193,7 @@ class RedisStore:
                 if known and not known.is_connected:
                     await self._confirm(layout, deadline)
                 responses = await exchange(connection, requests)
-                if any(isinstance(response, NoScriptError) for response in responses):
+                if NoScriptError in map(type, responses):
                     await self._confirm(layout, deadline)
                     await ask(connection, "SCRIPT", "LOAD", script.SOURCE)
                     responses = await _repeat_unknown(connection, requests, responses)
