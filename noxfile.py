@@ -123,6 +123,13 @@ def faults(session: nox.Session) -> None:
 
 
 @nox.session
+def fuzz(session: nox.Session) -> None:
+    """Give what the library parses fifty times as many broken inputs as the tests do."""
+    install(session)
+    session.run("python", "-m", "tests.fuzz", "--times", "50", *session.posargs)
+
+
+@nox.session
 def chaos(session: nox.Session) -> None:
     """Kill, freeze and cut off real workers, callers and stores for an hour.
 

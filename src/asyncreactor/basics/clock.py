@@ -11,6 +11,8 @@ from asyncreactor.definition.checks import FOREVER
 #: A correction of more than this many milliseconds sets the timers again.
 _JUMP = 50
 _EPOCH = datetime.fromtimestamp(0, UTC)
+#: The second day of the year 1 and the last but one of 9999, which every time zone can show.
+_EARLIEST, _LATEST = -62_135_510_400_000, 253_402_128_000_000
 
 
 def milliseconds(seconds: float) -> int:
@@ -18,7 +20,8 @@ def milliseconds(seconds: float) -> int:
 
 
 def moment(at: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=at)
+    """A time beyond the calendar is given as its nearest end."""
+    return _EPOCH + timedelta(milliseconds=min(max(at, _EARLIEST), _LATEST))
 
 
 class Timer:

@@ -3,8 +3,10 @@
 import difflib
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeAlias
+from zoneinfo import ZoneInfo
 
 from asyncreactor.errors import DefinitionError, InvalidInput
 
@@ -14,6 +16,7 @@ Duration: TypeAlias = float | timedelta
 FOREVER = 100 * 365 * 86_400.0
 
 _PATH_SYNTAX = ".[]~#@$/"
+_LONGEST_ZONE = 100
 
 
 class _NoDefault:
@@ -51,6 +54,14 @@ def optional_count(value: object, what: str, least: int = 1) -> int | None:
 def one_of(value: object, allowed: tuple[object, ...], what: str) -> None:
     if value not in allowed:
         raise DefinitionError(f"{what} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+
+
+def zone(name: object, what: str) -> str:
+    """The name of a time zone that this machine knows."""
+    with suppress(KeyError, ValueError, OSError):
+        if isinstance(name, str) and len(name) <= _LONGEST_ZONE and ZoneInfo(name):
+            return name
+    raise DefinitionError(f"{what} needs a time zone such as 'Europe/Lisbon', not {name!r:.200}")
 
 
 def is_unicode(text: str) -> bool:

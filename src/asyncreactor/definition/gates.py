@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import string
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -11,7 +10,7 @@ from hashlib import blake2b
 from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
-from asyncreactor.definition import checks
+from asyncreactor.definition import checks, formatting
 from asyncreactor.definition.checks import Duration
 from asyncreactor.errors import DefinitionError
 from asyncreactor.values.masking import scrub
@@ -46,13 +45,7 @@ class Gate:
         if callable(self.key):
             parameters = signature(self.key).parameters.values()
             return {p.name: p.default is p.empty for p in parameters if p.kind != p.VAR_KEYWORD}
-        try:
-            fields = [f for _, f, _, _ in string.Formatter().parse(self.key) if f is not None]
-        except ValueError as error:
-            raise DefinitionError(
-                f"the gate key {self.key!r} is not a format string ({error}). Double a brace "
-                "to mean the brace itself."
-            ) from None
+        fields = formatting.fields(self.key, f"the gate key {self.key!r}")
         return {re.split(r"[.\[]", field)[0]: True for field in fields}
 
 
@@ -141,12 +134,8 @@ class Period(Gate):
             checks.one_of(self.every, _CALENDAR, "Period(every=)")
         else:
             checks.seconds(self.every, "Period(every=)", zero=False)
-        try:
-            datetime.now(self._zone)
-        except (KeyError, ValueError, TypeError, OSError):
-            raise DefinitionError(
-                f"Period(tz=) needs a time zone such as 'Europe/Paris', not {self.tz!r}"
-            ) from None
+        if not isinstance(self.tz, tzinfo):
+            checks.zone(self.tz, "Period(tz=)")
 
     @property
     def _zone(self) -> tzinfo:
@@ -189,7 +178,7 @@ def checked(
 
 def compute_key(gate: Gate, arguments: Mapping[str, Any]) -> str:
     if isinstance(gate.key, str):
-        return gate.key.format_map(arguments)
+        return formatting.fill(gate.key, arguments)
     key = gate.key(**{name: arguments[name] for name in gate._needs if name in arguments})
     if key is None or (type(key).__str__, type(key).__repr__) == (object.__str__, object.__repr__):
         raise TypeError(f"the key function of a {type(gate).__name__} returned {key!r}, not text")

@@ -2,12 +2,11 @@
 
 import inspect
 import re
-import string
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 from uuid import UUID
 
-from asyncreactor.definition import checks
+from asyncreactor.definition import checks, formatting
 from asyncreactor.definition.functions import Function
 from asyncreactor.errors import DefinitionError, InvalidInput
 from asyncreactor.values.shape import Shape
@@ -76,16 +75,7 @@ class Template:
     def _read(self) -> Iterator[list[str]]:
         source = self._source
         if isinstance(source, str):
-            try:
-                parts = list(string.Formatter().parse(source))
-            except ValueError as error:
-                raise DefinitionError(
-                    f"{self._what} is not a format string ({error}). Double a brace to mean the "
-                    "brace itself."
-                ) from None
-            yield from (
-                _STEP.findall(field) or [""] for _, field, _, _ in parts if field is not None
-            )
+            yield from (_STEP.findall(f) or [""] for f in formatting.fields(source, self._what))
         elif callable(source) and not inspect.iscoroutinefunction(source):
             for each in signature(source).parameters.values():
                 optional = each.default is not each.empty or each.kind is each.VAR_KEYWORD
@@ -101,7 +91,7 @@ class Template:
         for name, *steps in self._places:
             shape = self._function.parameters[name]
             for step in steps:
-                shape = shape.member(int(step) if step.isdecimal() else step)
+                shape = shape.member(int(step) if step.isdecimal() and len(step) < 20 else step)
             # A function may want only a harmless field of what it is given.
             if _is_secret(shape) if callable(self._source) else _has_secret(shape):
                 raise DefinitionError(
@@ -113,7 +103,7 @@ class Template:
         source = self._source
         try:
             if isinstance(source, str):
-                return source.format_map(inputs)
+                return formatting.fill(source, inputs)
             made = source(**{name: inputs[name] for name in self.needs})
         except Exception as error:
             raise InvalidInput(

@@ -29,13 +29,17 @@ _CURSOR = re.compile(r"[0-9]{13}[^\ud800-\udfff]+")
 _AFTER_EVERY_DIGIT = ":"
 
 
-def summarise(info: ops.RunInfo) -> RunSummary:
+def status_of(info: ops.RunInfo) -> Status:
     try:
-        status = Status(info.status)
+        return Status(info.status)
     except ValueError:
         raise IncompatibleRun(
             f"run {info.id!r} has the status {info.status!r}, which this release does not know"
         ) from None
+
+
+def summarise(info: ops.RunInfo) -> RunSummary:
+    status = status_of(info)
     return RunSummary(
         id=info.id,
         reactor=info.reactor,

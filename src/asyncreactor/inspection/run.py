@@ -105,7 +105,7 @@ def _outcome(stored: StoredRun, summary: RunSummary, log: Sequence[bytes]) -> Ou
         return None
     outcome: Outcome[Any] | None = stored.value(raw)
     # The run may have been resumed, recovered or undone since.
-    return outcome if outcome is not None and outcome.status is summary.status else None
+    return outcome if getattr(outcome, "status", None) is summary.status else None
 
 
 def _resumed(stored: StoredRun) -> dict[str, bytes]:

@@ -1,6 +1,5 @@
 """One stored run, of whose map pages only a bounded number are ever read."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -25,7 +24,6 @@ from asyncreactor.values.shape import Shape
 
 #: How many pages a report reads beyond those that were asked for.
 _SPARE_PAGES = 12
-_INDEX = re.compile(r"\[(0|[1-9][0-9]{0,17})\]")
 _NOT_BEGUN = NodeState()
 
 #: Reads any stored value with its secrets masked, also the items that a `Results` reads later.
@@ -51,7 +49,7 @@ def recorded(info: ErrorInfo) -> RecordedError:
 
 def last_index(path: str) -> tuple[str, int] | None:
     """The path of the nearest map around a node, and the index of the node's element."""
-    found = list(_INDEX.finditer(path))
+    found = list(node_paths.INDEX.finditer(path))
     return (path[: found[-1].start()], int(found[-1][1])) if found else None
 
 
@@ -91,7 +89,7 @@ class StoredRun:
         self.sketches = _visible(read_outline(self.run.outline))
 
     def sketch(self, path: str) -> Sketch | None:
-        return None if "[]" in path else self.sketches.get(_INDEX.sub("[]", path))
+        return None if "[]" in path else self.sketches.get(node_paths.pattern(path))
 
     def below(self, path: str) -> Iterator[tuple[str, Sketch]]:
         """The node and those within it, each with what its path adds. `[]` stands for an index."""

@@ -59,5 +59,8 @@ def unpack_page(pages: Pages, number: int, chunks: Sequence[bytes]) -> list[byte
             return []  # It was never reached, or the rollback has reported it.
         raise missing(pages, number)
     if pages.kind == "items":
-        return logs.unseal(logs.VALUES, chunks[0], name)
+        items = logs.unseal(logs.VALUES, chunks[0], name)
+        if len(items) < min(pages.size, pages.count - number * pages.size):
+            raise missing(pages, number)
+        return items
     return values_of(pages, number, logs.read_page(name, chunks))

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
-_INDEX = re.compile(r"\[(\d+)\]")
+INDEX = re.compile(r"\[([0-9]{1,18})\]")
 
 
 def pattern(path: str) -> str:
     """A path as a plan knows it, with no indexes."""
-    return _INDEX.sub("[]", path)
+    return INDEX.sub("[]", path)
 
 
 def lineage(path: str) -> Iterator[str]:
@@ -24,7 +24,7 @@ def within(path: str, outer: str) -> bool:
 
 def elements_around(path: str) -> Iterator[tuple[str, int]]:
     """The path of each map that encloses a node, with the index of the node's element."""
-    return ((path[: found.start()], int(found[1])) for found in _INDEX.finditer(path))
+    return ((path[: found.start()], int(found[1])) for found in INDEX.finditer(path))
 
 
 def elements_of(map_path: str, paths: Iterable[str]) -> set[int]:
@@ -33,7 +33,7 @@ def elements_of(map_path: str, paths: Iterable[str]) -> set[int]:
 
 
 def in_turn_before(path: str, loop: str, turn: int) -> bool:
-    found = _INDEX.match(path, len(loop)) if path.startswith(loop) else None
+    found = INDEX.match(path, len(loop)) if path.startswith(loop) else None
     return found is not None and int(found[1]) < turn
 
 

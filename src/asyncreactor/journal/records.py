@@ -3,16 +3,19 @@
 `at` and `until` are milliseconds on the store's clock. The path of a run's own reactor is "".
 """
 
-from typing import ClassVar, Literal, Self, TypeAlias, final
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias, final
 
 import msgspec
 
+from asyncreactor.outcomes import Status
 from asyncreactor.values.failures import ErrorInfo
 from asyncreactor.values.results import Pages
 
 #: The newest format that this release reads. A run is stored in the lowest that can hold it.
 FORMAT = 2
 
+#: Bounded, so that one more than a stored count can always be stored.
+Count = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
 HookKind = Literal["compensate", "undo", "undo_all"]
 Reason = Literal["raised", "outcome_unknown", "gate_busy", "missing_page"]
 SpawnStage = Literal["intended", "made", "withdrawn", "left"]
@@ -36,7 +39,7 @@ class OfNode(Record):
 class Started(OfNode, tag=1):
     """`args` has the arguments that are not a whole input or result, with the first start."""
 
-    attempt: int = 1
+    attempt: Count = 1
     args: dict[str, bytes] | None = None
     keys: list[GateKey] | None = None
     until: int = 0
@@ -61,7 +64,7 @@ class Failed(OfNode, tag=4):
     """`unknown` says that the step's effect may be in place although it has no result."""
 
     error: ErrorInfo
-    era: int = 0
+    era: Count = 0
     unknown: bool = False
 
 
@@ -97,14 +100,14 @@ class Tripped(OfNode, tag=10):
     culprit: str
     reactor: str
     error: ErrorInfo
-    era: int = 0
+    era: Count = 0
 
 
 class Forfeited(OfNode, tag=11):
     """An element of a non-atomic map has rolled itself back. `value` is its `Failure`."""
 
     value: bytes
-    era: int = 0
+    era: Count = 0
 
 
 @final
@@ -124,23 +127,23 @@ class Sourced(OfNode, tag=14):
     """A map's items are all stored. Its elements lie in pages of `size`."""
 
     items: Pages
-    size: int
+    size: Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Reached(OfNode, tag=15):
     """A page has records. It is also the page's own first record, so its loss can be seen."""
 
-    page: int
+    page: Count
 
 
 class Settled(OfNode, tag=16):
-    page: int
-    failures: int = 0
-    era: int = 0
+    page: Count
+    failures: Count = 0
+    era: Count = 0
 
 
 class Cleaned(OfNode, tag=17):
-    page: int
+    page: Count
 
 
 class Stopped(OfNode, tag=18):
@@ -152,11 +155,11 @@ class Stopped(OfNode, tag=18):
 class Postponed(OfNode, tag=19):
     """A hook that first started at `since` will make its attempt number `attempt` at `until`."""
 
-    attempt: int
+    attempt: Count
     since: int
     until: int
     #: The attempts before its latest `RetryAfter`.
-    forgiven: int = 0
+    forgiven: Count = 0
 
 
 class Caught(OfNode, tag=20):
@@ -191,7 +194,7 @@ class Looped(OfNode, tag=24):
     """A loop is at `turn`, which may begin at `until`."""
 
     format = 2
-    turn: int
+    turn: Count
     until: int = 0
 
 
@@ -206,7 +209,7 @@ class Rewound(OfNode, tag=26):
     """A loop's turns have been rolled back, from the newest down to `turn`."""
 
     format = 2
-    turn: int
+    turn: Count
 
 
 class Checkpointed(OfNode, tag=27):
@@ -281,7 +284,7 @@ class Progressed(Record, tag=40):
 
 
 class Ended(Record, tag=41):
-    status: str
+    status: Status
 
 
 class Stuck(Record, tag=42):
@@ -291,7 +294,7 @@ class Stuck(Record, tag=42):
     kind: HookKind
     reason: Reason
     error: ErrorInfo
-    round: int
+    round: Count
 
 
 class Cleared(Record, tag=43):
@@ -305,7 +308,7 @@ class Dismissed(Record, tag=44):
 class Heard(Record, tag=45):
     """The first `count` messages of the inbox have been applied."""
 
-    count: int
+    count: Count
 
 
 class Spawned(Record, tag=46):
@@ -390,8 +393,8 @@ class Took(Record, tag=54):
     """
 
     format = 2
-    number: int
-    letters: int
+    number: Count
+    letters: Count
     fits: bool = True
 
 
@@ -399,8 +402,8 @@ class Trimmed(Record, tag=55):
     """Of its first `count` messages, the inbox no longer has the used ones, but for `still`."""
 
     format = 2
-    count: int
-    letters: int
+    count: Count
+    letters: Count
     still: list[int]
 
 
@@ -409,7 +412,7 @@ class Forgot(Record, tag=56):
 
     format = 2
     path: str
-    turn: int
+    turn: Count
 
 
 class Filed(Record, tag=70):

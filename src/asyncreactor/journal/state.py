@@ -129,7 +129,7 @@ def _forget(run: RunState, loop: str, turn: int) -> None:
 def fold_run(run: RunState, record: r.RunRecord) -> None:
     match record:
         case r.Ended():
-            run.ended = Status(record.status)
+            run.ended = record.status
             run.has_failed |= run.ended is Status.FAILED
         case r.Opened():
             pass  # The state is made from it.

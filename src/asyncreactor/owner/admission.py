@@ -16,9 +16,10 @@ from asyncreactor.owner.loaded_run import LoadedRun
 from asyncreactor.owner.services import Services
 from asyncreactor.owner.unknown_keys import warn_of_unknown_keys
 from asyncreactor.stores import finding
-from asyncreactor.values import wire
 from asyncreactor.values.failures import describe
+from asyncreactor.values.packed import Packed
 from asyncreactor.values.results import with_source
+from asyncreactor.values.shape import LOOSE
 
 
 def is_pending(run: RunState) -> bool:
@@ -59,7 +60,7 @@ class Admission:
             self._filed = replace(self._filed, unchecked=True)
         filed, stored = self._filed, journal.inputs
         if filed.unchecked:
-            sent = {name: wire.decode_plain(raw) for name, raw in stored.items()}
+            sent = {n: Packed(LOOSE, raw, f"the input {n}").get() for n, raw in stored.items()}
             arguments = (plan.name, plan.function, (), sent, services.limits)
             inputs = with_source(services.connection, admit, *arguments)
             warn_of_unknown_keys(plan.name, inputs.dropped)

@@ -63,6 +63,8 @@ class _Check:
                 continue
             pattern = paths.pattern(path)
             why = self._begun.get(pattern) or (state.done and self._completed.get(pattern))
+            if pattern not in self._nodes:
+                why = "which the definition no longer has"
             if why := why or self._misplaced(path, state):
                 raise IncompatibleRun(f"it has recorded `{path}`, {why}")
             _check_values(self._nodes[pattern], path, state.former or state)

@@ -9,7 +9,6 @@ from asyncreactor.definition.kinds.compose import ComposeNode
 from asyncreactor.engine.ports import NodeAtPath
 from asyncreactor.journal import records as r
 from asyncreactor.journal.state import RunState
-from asyncreactor.outcomes import Status
 from asyncreactor.owner.listeners import Listener, Listeners
 
 _Projection = tuple[type[e.Event], dict[str, Any]] | None
@@ -51,7 +50,7 @@ class Observer:
             case r.Ended():
                 duration = (record.at - run.opened.at) / 1000
                 left = len(run.leftovers)
-                fields = {"status": Status(record.status), "duration": duration}
+                fields = {"status": record.status, "duration": duration}
                 return e.RunEnded, fields | {"rollback_failures": left}
             case r.Tripped():
                 return e.RunFailing, {"path": record.culprit, "error": record.error.rebuild()}

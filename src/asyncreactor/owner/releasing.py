@@ -80,7 +80,7 @@ async def conclude(run: LoadedRun, ending: Ending, fresh: bool) -> tuple[bool, b
         if run.has_met_gates:
             run.gates.finish("", failed=ending.status is Status.FAILED)
         await run.tasks.join()  # So that whoever sees the outcome finds the gates free.
-        run.recorder.note(r.Ended(run.clock.now(), str(ending.status)))
+        run.recorder.note(r.Ended(run.clock.now(), ending.status))
         outcome = _publish(run, _ended(run, ending))
         if run.mailbox.inbox.count and (unused := run.mailbox.inbox.unused_letters(state)):
             run.failures.log(logging.WARNING, "payloads_unapplied", count=len(unused))

@@ -6,6 +6,7 @@ from typing import Any
 
 from asyncreactor.basics.tasks import resolve
 from asyncreactor.errors import IncompatibleRun, InvalidState
+from asyncreactor.inspection.listing import status_of
 from asyncreactor.journal import logs
 from asyncreactor.journal import outcomes as stored_outcomes
 from asyncreactor.outcomes import ENDED, Outcome, Pending, Status
@@ -60,7 +61,7 @@ async def outcome_in(services: Services, found: ops.Snapshot) -> Outcome[Any]:
     try:
         logs.check_format(info.format)
         if not at_rest(info):
-            status = Status.RUNNING if info.status == Status.PAUSED else Status(info.status)
+            status = Status.RUNNING if info.status == Status.PAUSED else status_of(info)
             reason = "it has another owner" if info.owner else "it waits for a worker"
             return Pending(run_id=info.id, reason=reason, status=status)
         version, raw = stored_outcomes.stored(info.format, found.logs[0])

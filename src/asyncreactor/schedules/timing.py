@@ -14,6 +14,7 @@ from asyncreactor.errors import DefinitionError, InvalidInput
 
 _MINUTE = 60_000
 _SHORTEST_PERIOD = 10
+_LONGEST_FIELD = 1000
 #: A cron expression can be counted only by stepping through it.
 _MOST_COUNTED = 10_000
 
@@ -75,15 +76,8 @@ def _seconds(field: str, start: datetime) -> set[int]:
 def checked_timing(cron: object, every: object, tz: object, what: str) -> Timing:
     if (cron is None) == (every is None):
         raise DefinitionError(f'{what} needs either cron= or every=, as in cron="30 2 * * *"')
-    try:
-        zone = tz.key if isinstance(tz, ZoneInfo) else "UTC" if tz is UTC else tz
-        if not isinstance(zone, str):
-            raise TypeError(zone)
-        Timing(tz=zone).local(0)
-    except (KeyError, ValueError, TypeError, OSError):
-        raise DefinitionError(
-            f"{what}: tz= needs a time zone such as 'Europe/Lisbon', not {tz!r}"
-        ) from None
+    name = tz.key if isinstance(tz, ZoneInfo) else tz
+    zone = "UTC" if name in (UTC, "UTC") else checks.zone(name, f"{what}: tz=")
     if cron is None:
         period = round(checks.seconds(every, f"{what}: every=", zero=False) * 1000)
         if period < _SHORTEST_PERIOD:
@@ -94,11 +88,14 @@ def checked_timing(cron: object, every: object, tz: object, what: str) -> Timing
     try:
         if len(fields) not in (5, 6):
             raise CronSimError("Wrong number of fields")
+        if max(map(len, fields)) > _LONGEST_FIELD:
+            raise CronSimError("A field is too long")
         if timing.next(time_of(datetime.now(UTC), what)) is None:
             raise CronSimError("No such time ever comes")
     except CronSimError as error:
         raise DefinitionError(
-            f"{what}: cron={cron!r} is not valid ({str(error).lower()}). It has a minute, an hour, "
-            'a day of the month, a month and a day of the week, as in "30 2 * * MON-FRI".'
+            f"{what}: cron={cron!r:.200} is not valid ({str(error).lower()}). It has a minute, "
+            "an hour, a day of the month, a month and a day of the week, as in "
+            '"30 2 * * MON-FRI".'
         ) from None
     return timing

@@ -5,13 +5,14 @@ import itertools
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, Generic, Literal, Protocol, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Protocol, Self, TypeVar
 
 import msgspec
 
 from asyncreactor.values import wire
 from asyncreactor.values.failures import ErrorBook
 from asyncreactor.values.masking import SECRETS_READ, may_hold_secrets
+from asyncreactor.values.packed import Packed
 from asyncreactor.values.shape import Shape
 
 T = TypeVar("T")
@@ -26,8 +27,8 @@ class Pages(msgspec.Struct, array_like=True, frozen=True):
     run_id: str
     path: str
     kind: Literal["items", "values", "outcomes", "undoable"]
-    count: int
-    size: int
+    count: Annotated[int, msgspec.Meta(ge=0)]
+    size: Annotated[int, msgspec.Meta(ge=1)]
     length: int
 
 
@@ -81,7 +82,7 @@ class Results(Generic[T_co]):
             for raw in await self._source.read_pages(self._pages, numbers[first : first + stride]):
                 if may_hold_secrets(raw) and (read := SECRETS_READ.get(None)) is not None:
                     read.append(raw)
-                yield with_source(self._source, self._shape.decode, raw)
+                yield with_source(self._source, Packed(self._shape, raw, self._pages.path).get)
 
     def __iter__(self) -> Iterator[T_co]:
         """For a plain `def` step or hook, which runs in a thread. Elsewhere use `async for`."""

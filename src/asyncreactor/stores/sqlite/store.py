@@ -67,7 +67,10 @@ class SqliteStore:
             raise ValueError(f"{shown}: the only option is synchronous=full or synchronous=normal")
         if not in_memory and not (path.startswith("/") and path[1:]):
             raise ValueError(f"{shown}: use sqlite:///relative/file or sqlite:////absolute/file")
-        self._path = None if in_memory else Path(path[1:]).expanduser().absolute()
+        try:
+            self._path = None if in_memory else Path(path[1:]).expanduser().absolute()
+        except RuntimeError:
+            raise ValueError(f"{shown}: its ~ is not followed by a known user or a slash") from None
         self._namespace = namespace
         self._thread: ThreadPoolExecutor | None = None
         self._database: Database | None = None

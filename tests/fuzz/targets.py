@@ -1,0 +1,3 @@
+from tests.fuzz import requests, settings, stored
+
+TARGETS = settings.TARGETS | requests.TARGETS | stored.TARGETS
