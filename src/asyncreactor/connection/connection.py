@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -50,6 +50,8 @@ class Connection:
         self._warned_of_hints = False
         #: The names of inbox slots that this process has used, and that no request now does.
         self.spare_slots: list[str] = []
+        #: Is asked to bring in a run that the store lacks, from the application's outbox.
+        self.fetch_missing: Callable[[str], Awaitable[None]] | None = None
         self.loop = asyncio.get_running_loop()
         self.thread = threading.get_ident()
 
@@ -108,7 +110,10 @@ class Connection:
         self, run_id: str, *names: str, watch: bool = False, labels: bool = False
     ) -> ops.Snapshot:
         watcher = self.address if watch else None
-        found = await self.ask(ops.Read(run_id, [(name, 0) for name in names], watcher, labels))
+        read = ops.Read(run_id, [(name, 0) for name in names], watcher, labels)
+        if (found := await self.ask(read)) is None and self.fetch_missing is not None:
+            await self.fetch_missing(run_id)
+            found = await self.ask(read)
         if found is None:
             raise not_found(run_id)
         return found

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar,
 from asyncreactor.definition import checks
 from asyncreactor.definition.checks import Duration
 from asyncreactor.definition.expressions import Binding, Expr, Read
-from asyncreactor.definition.hooks import hook
+from asyncreactor.definition.hooks import check_takes_a_session, hook
 from asyncreactor.definition.kinds.choices import (
     ChoicesNode,
     chained,
@@ -241,6 +241,8 @@ class Component(Nestable[R], Generic[P, R]):
             distribute=distribute,
             batch_size=checks.count(batch_size, f"{what}: batch_size="),
         )
+        if node.undo_all is not None and node.has_transactional_hooks:
+            check_takes_a_session(node.undo_all)
         return draft.add(node)
 
     def _called(self, draft: Draft, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Node:

@@ -32,6 +32,7 @@ class Composable(Component[P, R]):
     _using: Mapping[str, Any] = {}
     #: The same, checked, without those that are refs.
     _for_run = NO_OPTIONS
+    _session: Any = None
 
     def __init__(self, plan: Plan) -> None:
         self.name = self.__name__ = plan.name
@@ -60,6 +61,12 @@ class Composable(Component[P, R]):
         return ComposeNode(**common, plan=plan, timeout=timeout)
 
     def _run_options(self) -> dict[str, object]:
+        if self._session is not None:
+            raise DefinitionError(
+                f"using(session=) is for start(), and `{self.name}` is in a reactor's body, which "
+                f"runs once. In a transactional step, await {self.name}.using("
+                "session=current_step().session).start(...)."
+            )
         return dict(self._using) if self._id is None else {"id": self._id, **self._using}
 
     def _spawned_plan(self, draft: Draft, name: str, parameters: Iterable[str]) -> Plan:

@@ -20,3 +20,17 @@ def hook(fn: Callable[..., Any], what: str, available: Iterable[str]) -> Functio
                 f"{checks.suggest(name, known)}"
             )
     return function
+
+
+def check_takes_a_session(function: Function) -> None:
+    """For the body or a hook of a transactional step."""
+    if function.is_stream:
+        raise DefinitionError(
+            f"{function.owner} is a stream, whose items are stored as they come, so it cannot be "
+            "transactional. Return a list."
+        )
+    if not function.is_async:
+        raise DefinitionError(
+            f"{function.owner} gets the AsyncSession of a transactional step, which a plain `def` "
+            "cannot use. Make it `async def`. session.run_sync() calls synchronous code."
+        )

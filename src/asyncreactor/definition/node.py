@@ -45,6 +45,8 @@ class Node:
     passes_arguments_on: ClassVar[bool] = False
     #: Its `forward` has more to do once it is done.
     outlasts_its_result: ClassVar[bool] = False
+    #: It commits to the application's database, so a rollback must visit it even with no hook.
+    transactional: ClassVar[bool] = False
 
     name: str
     #: The name of the reactor that defines it.
@@ -92,6 +94,10 @@ class Node:
     def hooks(self) -> tuple[str, ...]:
         """Which of compensate, undo and undo_all it has itself."""
         return ()
+
+    @property
+    def has_transactional_hooks(self) -> bool:
+        return self.transactional
 
     def plans(self) -> Iterable[Any]:
         """The plans of the reactors that it composes or spawns."""

@@ -35,6 +35,7 @@ class Sketch(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True):
     #: As in `Node`.
     guard: str = ""
     instead_of: str = ""
+    transactional: bool = False
 
 
 @dataclass(eq=False, kw_only=True)
@@ -81,6 +82,7 @@ class Plan:
         self.has_loop = any(node.kind == "loop" for node in every)
         #: How many of its nodes it runs itself. Its races run the others.
         self.size = sum(node.race is None for node in self.nodes)
+        self.has_transactions = any(node.transactional for node in every)
         self.is_heard = any(plan.listeners for plan in (self, *children))
         self.has_reactor_gates = any(plan.gates for plan in (self, *children))
         #: The lowest stored format that can hold its runs.
@@ -109,14 +111,16 @@ class Plan:
         """The stored sketch of the plan. Making it also proves that every annotation resolves."""
         self.check()
         shapes = [self.output.shape, *self.function.parameters.values()]
-        sketches = []
+        sketches: list[tuple[Any, ...]] = []
         for path, node in self.walk():
             shapes += [node.shape, *(binding.shape for binding in node.feeds())]
             linked = [(name, b) for name, b in node.bindings.items() if b.link]
             links = {name: MASK if b.wanted.secret else str(b.link) for name, b in linked}
             undoes = "undo" in node.hooks or "undo_all" in node.hooks
-            choice = (node.guard, node.instead_of)
-            sketches.append(Sketch(path, node.stored_kind, node.needs, links, undoes, *choice))
+            more = (node.guard, node.instead_of, node.transactional)
+            sketch = Sketch(path, node.stored_kind, node.needs, links, undoes, *more)
+            # An outline with no transactional step stays as it was before there were any.
+            sketches.append(msgspec.structs.astuple(sketch)[: None if node.transactional else -1])
         return msgspec.msgpack.encode(sketches)
 
     @property

@@ -9,8 +9,8 @@ from asyncreactor.definition.component import Component
 from asyncreactor.definition.expressions import Output, Read
 from asyncreactor.definition.functions import Function, name_of
 from asyncreactor.definition.gates import Gate, checked
-from asyncreactor.definition.hooks import hook
-from asyncreactor.definition.kinds.step import StepCode, StepNode
+from asyncreactor.definition.hooks import check_takes_a_session, hook
+from asyncreactor.definition.kinds.step import StepCode, StepNode, TransactionNode
 from asyncreactor.definition.node import Node, Options
 from asyncreactor.definition.plan import Plan
 from asyncreactor.definition.refs import Draft
@@ -55,7 +55,10 @@ class Step(Component[P, R]):
             raise DefinitionError(
                 f"`{self.name}` already has a @{self.name}.{kind} hook. Put both in one function."
             )
-        setattr(self._code, kind, hook(fn, f"the {kind} of `{self.name}`", self._function.names))
+        function = hook(fn, f"the {kind} of `{self.name}`", self._function.names)
+        if self._code.transactional:
+            check_takes_a_session(function)
+        setattr(self._code, kind, function)
         return fn
 
     def _check_options(self, options: Options) -> None:
@@ -69,8 +72,9 @@ class Step(Component[P, R]):
 
     def _node(self, **common: Any) -> Node:
         options, code = self._options, self._code
-        common["format"] = 2 if code.cancellable else 1
-        return StepNode(**common, code=code, retry=options.retry, timeout=options.timeout)
+        common["format"] = 2 if code.cancellable or code.transactional else 1
+        kind = TransactionNode if code.transactional else StepNode
+        return kind(**common, code=code, retry=options.retry, timeout=options.timeout)
 
     def _spawned_plan(self, draft: Draft, name: str, parameters: Iterable[str]) -> Plan:
         if self._code.undo is not None:
@@ -115,6 +119,7 @@ def step(
     undo_retry: Retry | None = None,
     gates: Iterable[Gate] = (),
     cancellable: bool = False,
+    transactional: bool = False,
 ) -> _Decorator: ...
 def step(
     fn: Any = None,
@@ -126,11 +131,15 @@ def step(
     undo_retry: Retry | None = None,
     gates: Iterable[Gate] = (),
     cancellable: bool = False,
+    transactional: bool = False,
 ) -> Any:
     """Make a step of an `async def`, an async generator, or a plain `def` that runs in a thread.
 
     A step runs at least once: if its process dies before the result is stored, it runs again.
     One that is `cancellable` is cancelled in flight once it is going to be rolled back.
+
+    One that is `transactional` writes exactly once, through `current_step().session`, as do its
+    hooks. That transaction also stores its result, in the runtime's `database`.
     """
 
     def define(fn: Callable[..., Any]) -> Step[..., Any]:
@@ -143,7 +152,10 @@ def step(
                 f"{owner} is a plain `def`, which runs in a thread, and a thread cannot be "
                 "cancelled. Make it `async def`, or leave out cancellable=True."
             )
-        code = StepCode(called, body, hook_retry, checked(gates, body.names, owner), cancellable)
+        if transactional:
+            check_takes_a_session(body)
+        own_gates = checked(gates, body.names, owner)
+        code = StepCode(called, body, hook_retry, own_gates, cancellable, transactional)
         limit = checks.optional_seconds(timeout, f"{owner}: timeout=", zero=False)
         return Step(code, Options(retry=policy(retry, f"{owner}: retry="), timeout=limit))
 

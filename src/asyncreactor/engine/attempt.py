@@ -6,6 +6,7 @@ from typing import Any
 from asyncreactor.definition.functions import Function
 from asyncreactor.engine.activity import Child
 from asyncreactor.engine.step_context import StepContext
+from asyncreactor.engine.user_code import Describe
 from asyncreactor.errors import InvalidState
 from asyncreactor.journal import logs
 from asyncreactor.journal import records as r
@@ -26,6 +27,20 @@ class Attempt(StepContext):
         self._body, self._progress = body, None
         #: `None` once the attempt has ended.
         self.activity: Child | None = at
+
+    async def call_in(
+        self, session: Any, function: Function, arguments: dict[str, Any], describe: Describe
+    ) -> Any:
+        """Call a transactional step or hook, and send what it has left in its session."""
+        self._session = session
+        try:
+            code = self._under_way().run.code
+            result = await code.invoke(self, function.call, arguments, describe)
+        finally:
+            self._session = None
+        if session is not None:
+            await session.flush()
+        return result
 
     async def recall(self) -> None:
         """Read the progress of a step that has `checkpointed`."""
@@ -73,6 +88,11 @@ class Attempt(StepContext):
             raise InvalidState(
                 f"`{at.path}` is a stream, whose items are stored afresh at each attempt, so going "
                 "on from a checkpoint would lose the earlier ones. Use a loop over its pages."
+            )
+        if at.node.has_transactional_hooks:
+            raise InvalidState(
+                f"`{at.path}` is transactional, so a retry starts with none of its writes, and "
+                "going on from a checkpoint would skip them. Use a loop, with a batch in each turn."
             )
         try:
             raw, classes = unannotated.store(value, at.run.limits, body.shapes)

@@ -62,6 +62,10 @@ class RunContext:
     def boards(self) -> ports.Boards:
         return self.outside.boards
 
+    @property
+    def transactions(self) -> ports.Transactions:
+        return self.outside.transactions
+
     def take_over(self, newer: "RunContext") -> None:
         """Let activities that were kept in memory go on under a new lease."""
         for name in self.__slots__:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from asyncreactor.definition.functions import Function
@@ -14,6 +15,7 @@ from asyncreactor.errors import Busy, IncompatibleRun, RetryAfter, Skip
 from asyncreactor.journal import records as r
 from asyncreactor.journal.pages import MissingPage
 from asyncreactor.values.failures import ErrorInfo
+from asyncreactor.values.wire import NONE
 
 #: How often a hook that waits looks whether the rest of the run has come to rest too.
 _FIRST_LOOK, _LONGEST_LOOK = 50, 1000
@@ -53,8 +55,11 @@ async def run_hook(
 
     `body` is the function of the step that it belongs to.
     """
-    defaults = body.defaults
     run, attempt, forgiven, since = activity.run, 1, 0, activity.run.clock.now()
+    if activity.state.hook_running and activity.node.has_transactional_hooks:
+        start = activity.state.hooks_cut_off
+        if await run.transactions.settle(activity.path, kind, start) is not None:
+            return activity.rolled_back()
     while True:
         if (postponed := activity.state.postponed) is not None:
             attempt, forgiven, since = postponed.attempt, postponed.forgiven, postponed.since
@@ -67,11 +72,7 @@ async def run_hook(
             error = TimeoutError(f"the {kind} of `{activity.path}` ran past its retry deadline")
             break
         try:
-            bound, arguments = activity.bind(), {}
-            if wanted := hook.names[1:]:
-                arguments = {n: defaults[n] for n in wanted if n in defaults and n not in bound}
-                arguments |= activity.arguments([name for name in wanted if name in bound])
-            arguments[hook.names[0]] = subject()
+            arguments = _arguments(activity, hook, body, subject)
         except IncompatibleRun:
             raise
         except Exception as problem:
@@ -83,7 +84,7 @@ async def run_hook(
             except Busy as busy:
                 error, reason = busy, "gate_busy"
                 break
-        error = await _attempt(activity, kind, hook, body, arguments, attempt, cause)
+        error = await _attempt(activity, kind, hook, body, arguments, subject, attempt, cause)
         if error is None or (delay := delay_after(retry, error, attempt - forgiven)) is None:
             break
         until = run.clock.after(delay)
@@ -99,7 +100,18 @@ async def run_hook(
     if error is not None:
         reason = "missing_page" if isinstance(error, MissingPage) else reason
         report(activity, activity.path, kind, reason, activity.describe(error))
-    activity.rolled_back()
+    return activity.rolled_back()
+
+
+def _arguments(
+    activity: Child, hook: Function, body: Function, subject: Callable[[], Any]
+) -> dict[str, Any]:
+    bound, defaults, arguments = activity.bind(), body.defaults, {}
+    if wanted := hook.names[1:]:
+        arguments = {n: defaults[n] for n in wanted if n in defaults and n not in bound}
+        arguments |= activity.arguments([name for name in wanted if name in bound])
+    arguments[hook.names[0]] = subject()
+    return arguments
 
 
 async def _rest(run: RunContext, until: int) -> None:
@@ -125,6 +137,7 @@ async def _attempt(
     hook: Function,
     body: Function,
     arguments: dict[str, Any],
+    subject: Callable[[], Any],
     attempt: int,
     cause: ErrorInfo | None,
 ) -> BaseException | None:
@@ -138,6 +151,9 @@ async def _attempt(
         await run.recorder.flush()
         if run.phase.cancelled or run.recorder.revoked:
             raise Cut
+        if activity.node.has_transactional_hooks:
+            fresh = partial(_arguments, activity, hook, body, subject)
+            return await _in_transaction(activity, kind, hook, context, fresh)
         try:
             await run.code.invoke(context, run.code.caller(hook), arguments, activity.describe)
         except Skip:
@@ -151,3 +167,24 @@ async def _attempt(
         run.code.in_flight.pop(path, None)
         if activity.gates is not None:
             activity.gates.leave()
+
+
+async def _in_transaction(
+    activity: Child,
+    kind: r.HookKind,
+    hook: Function,
+    context: Attempt,
+    arguments: Callable[[], dict[str, Any]],
+) -> BaseException | None:
+    async def work(session: Any) -> bytes:
+        await context.call_in(session, hook, arguments(), activity.describe)
+        return NONE
+
+    run, path, state = activity.run, activity.path, activity.state
+    while (outcome := await run.transactions.commit(path, kind, state.hooks_cut_off, work)) is None:
+        activity.record(r.Unwinding(run.clock.now(), path, kind))  # That start was shut out.
+        await run.recorder.flush()
+    if isinstance(outcome, bytes | Skip):
+        return None
+    activity.raise_unless_its_own(outcome)
+    return outcome

@@ -11,7 +11,7 @@ from asyncreactor.definition.kinds.loop import LoopNode
 from asyncreactor.definition.kinds.map import MapNode
 from asyncreactor.definition.kinds.sleep import SleepNode
 from asyncreactor.definition.kinds.spawn import SpawnNode
-from asyncreactor.definition.kinds.step import StepNode
+from asyncreactor.definition.kinds.step import StepNode, TransactionNode
 from asyncreactor.definition.kinds.switch import SwitchNode
 from asyncreactor.engine.activity import Activity
 from asyncreactor.engine.maps.map import Map
@@ -24,6 +24,7 @@ from asyncreactor.engine.nodes.sleep import Sleep
 from asyncreactor.engine.nodes.spawn import Spawn
 from asyncreactor.engine.nodes.step import Step
 from asyncreactor.engine.nodes.switch import Switch
+from asyncreactor.engine.nodes.transaction import Transaction
 
 #: The kinds that a report can show.
 NodeKind: TypeAlias = Literal[
@@ -42,4 +43,5 @@ KINDS: Mapping[type, type[Activity[Any]]] = {
     SpawnNode: Spawn,
     StepNode: Step,
     SwitchNode: Switch,
+    TransactionNode: Transaction,
 }

@@ -146,6 +146,9 @@ class NodeGates(Protocol):
     async def secure(self) -> None:
         """Call this before a success is recorded."""
 
+    def inherit(self) -> None:
+        """Take up the places that an earlier owner has left it, so that it can `leave` them."""
+
     def rest(self) -> None:
         """The node stops working, and keeps what it has."""
 
@@ -222,6 +225,24 @@ class Spawner(Protocol):
         """See to it that the runs spawned within `outer` never begin, or else list them."""
 
 
+class Transactions(Protocol):
+    """`kind` is "step" or that of a hook. `start` is how many of its starts were cut off before."""
+
+    async def settle(self, path: str, kind: str, start: int) -> bytes | None:
+        """The result, if it has committed. If not, this start and those before it never will."""
+
+    async def commit(
+        self, path: str, kind: str, start: int, work: Callable[[Any], Awaitable[bytes]]
+    ) -> bytes | BaseException | None:
+        """Commit what `work` writes through a session, with its result, unless there is one.
+
+        After a conflict it is called again. An error is given back only if nothing was committed.
+        `None` means that this start has been settled already.
+        """
+
+    async def forget_turns(self, loop: str, turn: int) -> None: ...
+
+
 class Board(Protocol):
     """The counter from which the processes that share a map draw its pages."""
 
@@ -254,6 +275,8 @@ class Outside(Protocol):
     def spawner(self) -> Spawner: ...
     @property
     def boards(self) -> Boards: ...
+    @property
+    def transactions(self) -> Transactions: ...
 
     async def forget_turns(self, loop: str, turn: int) -> None:
         """Delete the turns of a loop that come before this one, and what belongs to them."""

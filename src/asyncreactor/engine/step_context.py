@@ -5,10 +5,13 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
 from asyncreactor.errors import InvalidState
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncSession
 
 S = TypeVar("S")
 
@@ -21,7 +24,7 @@ class StepContext:
     """
 
     __slots__ = (
-        *("_kind", "_nonce", "_progress", "_runtime"),
+        *("_kind", "_nonce", "_progress", "_runtime", "_session"),
         *("attempt", "index", "path", "run_id", "state"),
     )
 
@@ -45,6 +48,7 @@ class StepContext:
         self._kind = _kind
         self._runtime: Any = None
         self._progress: Any = None
+        self._session: Any = None
 
     @property
     def runtime(self) -> Any:
@@ -52,6 +56,18 @@ class StepContext:
         if self._runtime is None:
             raise InvalidState("this step was called bare. Pass one in step_context(runtime=...).")
         return self._runtime
+
+    @property
+    def session(self) -> "AsyncSession":
+        """The session of a transactional step or its hook. The runtime commits it."""
+        session: AsyncSession | None = getattr(self, "_session", None)
+        if session is None:
+            raise InvalidState(
+                f"`{self.path}` has no session. Only a @step(transactional=True) and its hooks "
+                "have one, while they run. In a test, pass Sandbox(database=...), "
+                "check_rollback(database=...) or step_context(session=...)."
+            )
+        return session
 
     def state_as(self, cls: Callable[..., S], /) -> S:
         """`state`, which a type checker takes to be of this class or protocol. A fake will do."""

@@ -3,8 +3,9 @@
 import asyncio
 import inspect
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 from typing import Any, Protocol
@@ -46,6 +47,7 @@ class UserCode:
         self._tasks = tasks
         self.instruments = instruments
         self._bodies: dict[asyncio.Task[Any], None] = {}
+        self._at_database: dict[asyncio.Task[Any], None] = {}
         #: The paths of steps and hooks between their recorded start and their end.
         self.in_flight: dict[str, None] = {}
         #: Results that could not be stored, by path, for their undos.
@@ -63,8 +65,23 @@ class UserCode:
     def cancel(self, reason: str) -> None:
         already = self._phase.cancelled
         self._phase.cancel(reason)
-        for task in () if already else self._bodies:
+        for task in () if already else self._bodies | self._at_database:
             task.cancel()
+
+    @contextmanager
+    def open_to_aborts(self) -> Iterator[None]:
+        """The wait for a transaction, before and after its body, is cancelled as a body is."""
+        task = asyncio.current_task()
+        assert task is not None
+        if self._phase.cancelled:
+            raise Cut
+        self._at_database[task] = None
+        try:
+            yield
+        except asyncio.CancelledError as error:
+            self.raise_if_interrupted(error)
+        finally:
+            del self._at_database[task]
 
     def raise_if_interrupted(self, error: BaseException) -> None:
         """Raise `Cut` if what came out of a body is not that body's failure."""

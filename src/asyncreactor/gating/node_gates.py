@@ -201,6 +201,12 @@ class NodeGates(Claims):
                 place.renewed(ops.Admission("gone", 0, False, False, False, []))
                 self._waiting.phase.check()
 
+    def inherit(self) -> None:
+        for claim in self.claims:
+            gate, limit = self.gate_of(claim)
+            if (gate, self.holder) in self.client.state.pins:
+                self.open(claim, gate, limit)
+
     def rest(self) -> None:
         for place in self.own_places():
             place.in_use = False

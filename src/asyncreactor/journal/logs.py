@@ -171,6 +171,12 @@ def read_opened(stored_format: int, main: Sequence[bytes]) -> r.Opened:
     return _opened(next(read_records(main, MAIN), None))
 
 
+def read_heading(main: Sequence[bytes]) -> tuple[r.Opened, r.Filed | None]:
+    records = list(read_records(main, MAIN))
+    filed = (record for record in reversed(records) if isinstance(record, r.Filed))
+    return _opened(next(iter(records), None)), next(filed, None)
+
+
 def read_journal(stored_format: int, main: Sequence[bytes], inputs: Sequence[bytes]) -> Journal:
     check_format(stored_format)
     records = list(read_records(main, MAIN))

@@ -67,6 +67,7 @@ class NodeState(msgspec.Struct, gc=False):
     unwinding: r.HookKind | None = None
     #: The latest start of its hook has no end.
     hook_running: bool = False
+    hooks_cut_off: int = 0
     postponed: r.Postponed | None = None
     unwound: bool = False
     map: MapState | None = None
@@ -103,6 +104,7 @@ def fold_node(state: NodeState, record: r.NodeRecord, order: int) -> None:
         state.done, state.running, state.order = True, False, order
     elif type(record) is r.Unwinding:
         state = state.former or state
+        state.hooks_cut_off += state.hook_running
         state.unwinding, state.unwound, state.hook_running = record.kind, False, True
         if record.error is not None:
             state.unknown += state.running

@@ -43,6 +43,7 @@ class _Check:
         #: Why each node no longer fits if it has begun, and why if it has completed.
         self._begun: dict[str, str] = {}
         self._completed: dict[str, str] = {}
+        self._cut_off: dict[str, str] = {}
         if edited:
             self._compare(journal.run.outline, plan.outline)
 
@@ -56,6 +57,9 @@ class _Check:
                 self._begun[old.path] = f"which was a {old.kind} and is now a {new.kind}"
             elif added := sorted(set(new.needs) - set(old.needs)):
                 self._completed[old.path] = f"which has completed and now depends on `{added[0]}`"
+            if new is not None and new.transactional != old.transactional:
+                now_is = "is now" if new.transactional else "is no longer"
+                self._cut_off[old.path] = f"which was cut off, and {now_is} transactional"
 
     async def log(self, log: Log) -> None:
         for path, state in list(log.nodes.items()):
@@ -63,6 +67,11 @@ class _Check:
                 continue
             pattern = paths.pattern(path)
             why = self._begun.get(pattern) or (state.done and self._completed.get(pattern))
+            own = state.former or state
+            if own.hook_running or (not own.done and (own.running or own.unknown)):
+                # A map's own hook is its `undo_all`.
+                of = f"{pattern}[]" if own.unwinding == "undo_all" else pattern
+                why = why or self._cut_off.get(of)
             if why := why or self._misplaced(path, state):
                 raise IncompatibleRun(f"it has recorded `{path}`, {why}")
             _check_values(self._nodes[pattern], path, state.former or state)
@@ -91,7 +100,7 @@ class _Check:
 
     def _logs_within(self, path: str, state: NodeState, log: Log) -> list[str]:
         """All that an edit may bear on, or else a sample of the values."""
-        pattern, changed = paths.pattern(path), [*self._begun, *self._completed]
+        pattern, changed = paths.pattern(path), [*self._begun, *self._completed, *self._cut_off]
         every = any(paths.within(each, f"{pattern}[]") for each in changed)
         if state.map is not None:
             pages = [logs.page_log(path, n) for n in sorted(state.map.reached)]

@@ -11,6 +11,7 @@ from asyncreactor.engine.failures import Failures
 from asyncreactor.engine.kinds import KINDS
 from asyncreactor.engine.nodes.compose import Scope
 from asyncreactor.engine.phase import Cut, Phase, RunPhase
+from asyncreactor.engine.ports import Transactions
 from asyncreactor.engine.tasks import RunTasks
 from asyncreactor.engine.user_code import UserCode
 from asyncreactor.engine.waits import Waits
@@ -147,8 +148,15 @@ class LoadedRun:
     def spawner(self) -> Spawner:
         return Spawner(self.services, self)
 
+    @property
+    def transactions(self) -> Transactions:
+        assert self.services.transactions is not None
+        return self.services.transactions(self)
+
     async def forget_turns(self, loop: str, turn: int) -> None:
         await forget_turns(self, loop, turn)
+        if self.context is not None and self.context.plan.has_transactions:
+            await self.transactions.forget_turns(loop, turn)
 
     def begin_pass(self, phase: Phase) -> Scope:
         """The outermost activity of a new pass. Those of the pass before are forgotten."""

@@ -39,6 +39,8 @@ class NewRun:
     replaces: str | None = None
     #: From this time on the store refuses to make it, which raises `LeaseLost`.
     deadline: int | None = None
+    #: The stored format that it needs, where there is no `plan` to say.
+    format: int = 1
 
 
 def nonce() -> str:

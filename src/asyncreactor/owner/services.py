@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Collection, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
@@ -19,6 +19,7 @@ from asyncreactor.definition.inputs import Inputs, first_difference
 from asyncreactor.definition.plan import Plan
 from asyncreactor.definition.registry import Registry
 from asyncreactor.definition.run_options import RunOptions
+from asyncreactor.engine.ports import Transactions
 from asyncreactor.engine.step_context import Instrument
 from asyncreactor.errors import (
     IncompatibleRun,
@@ -97,6 +98,17 @@ class Launches(Protocol):
         """Apply a run's mail, if it has no owner and that needs none of the user's code."""
 
 
+class ApplicationDatabase(Protocol):
+    async def start(self, session: object, run_id: str, new: Any, chosen: bool) -> None:
+        """Add a `NewRun` to the outbox, in the session's transaction."""
+
+    async def carry(self, queues: Collection[str], stopping: "asyncio.Future[None]") -> None:
+        """Carry runs from the outbox to the store, as a worker of these queues."""
+
+    async def forget(self, run_id: str, nonce: str) -> None:
+        """Delete the rows of a run that is gone, or leave them to a sweep."""
+
+
 class Services:
     def __init__(
         self,
@@ -115,6 +127,9 @@ class Services:
         self.retention = milliseconds(retention)
         self.state: Any = None
         self.runtime: Any = None
+        self.application: ApplicationDatabase | None = None
+        #: Makes a run's way to the application's database, if the runtime has one.
+        self.transactions: Callable[[Any], Transactions] | None = None
         self.carried = Carried()
         self.threads = ThreadPoolExecutor(_THREADS, "asyncreactor-step")
         self.listeners = Listeners()
@@ -136,6 +151,21 @@ class Services:
 
     def plan(self, opened: r.Opened) -> Plan:
         return self.plans.find(opened.reactor, opened.version, opened.module, opened.outline)
+
+    def lacks_database(self, plan: Plan) -> str | None:
+        """Why this process cannot execute a plan that it has, if it cannot."""
+        if not plan.has_transactions or self.transactions is not None:
+            return None
+        path = next(path for path, node in plan.walk() if node.transactional)
+        return f"`{path}` is transactional, and needs Runtime(database=...), which this one lacks"
+
+    def outbox(self, reactor: str) -> ApplicationDatabase:
+        if self.application is None:
+            raise InvalidState(
+                f"{reactor}: session= leaves the run in the application's database, for a worker "
+                "to carry to the store. Pass Runtime(database=...), here and in the workers."
+            )
+        return self.application
 
     def retention_of(self, run: RunState) -> int:
         own = None if run.filed is None else run.filed.retention

@@ -27,7 +27,7 @@ def create(owner: Owner, new: NewRun, then: Sequence[r.RunRecord] = ()) -> None:
     opened, plan, filed = new.opened, new.plan, new.filed
     run = owner.load(logs.Journal(opened, new.inputs), plan, new.queue)
     lane = new.queue if filed is None else lanes.lane(new.queue, filed.priority, filed.fair)
-    stored_format = 1 if plan is None else plan.format
+    stored_format = new.format if plan is None else plan.format
     ttl = run.connection.ttl
     owner.lease.opening = ops.Opening(
         stored_format, opened.reactor, lane, ttl, new.kept, new.replaces, new.deadline
@@ -142,6 +142,8 @@ class Taking:
             plan = self._plan
             if plan is None or plan.version != state.opened.version:
                 plan = services.plan(state.opened)
+            if (lack := services.lacks_database(plan)) is not None:
+                raise IncompatibleRun(lack)
             if admission.is_pending(state):
                 admitted = admission.Admission(services, plan, journal, main)
             if admitted is None or admitted.refusal is None:
@@ -232,6 +234,8 @@ async def join_board(owner: Owner) -> bool:
     found = await services.connection.read(lease.run_id, logs.MAIN, logs.INPUTS)
     opened = logs.read_journal(found.info.format, *found.logs).run.opened
     plan = services.plan(opened)
+    if (lack := services.lacks_database(plan)) is not None:
+        raise IncompatibleRun(lack)
     join = ops.Join(lease.run_id, lease.token, lease.board, services.connection.ttl)
     if await services.connection.send(join) == ops.LOST:
         return False

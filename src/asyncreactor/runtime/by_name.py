@@ -1,6 +1,7 @@
 """Starts a run from a process that does not have its reactor."""
 
 from collections.abc import Mapping
+from typing import Protocol
 
 import msgspec
 
@@ -29,6 +30,8 @@ async def start(
     inputs: Mapping[str, object],
     options: RunOptions,
     fair: str | None,
+    session: object,
+    chosen: bool,
 ) -> None:
     checks.node_name(name, "the reactor's name")
     wanted = NEWEST if version is None else checks.count(version, f"{name}: version=")
@@ -42,12 +45,16 @@ async def start(
     )
     while True:
         new = new_run.of_name(services, name, wanted, run_id, sent, options, filed)
+        if session is not None:
+            return await services.outbox(name).start(session, run_id, new, chosen)
         if await store_for_worker(services, run_id, new):
             return None
         try:
-            return _require_same(await stored.load(services, run_id), name, sent, filed.sent)
+            found = await stored.load(services, run_id)
         except RunNotFound:
             continue
+        first = new_run.NewRun(found.run.opened, found.journal.inputs, "", None, found.run.filed)
+        return require_same(run_id, first, name, sent, filed.sent)
 
 
 def _stored(reactor: str, inputs: Mapping[str, object], limits: Limits) -> dict[str, bytes]:
@@ -66,16 +73,25 @@ def _stored(reactor: str, inputs: Mapping[str, object], limits: Limits) -> dict[
     return found
 
 
-def _require_same(found: stored.Stored, name: str, inputs: dict[str, bytes], digest: bytes) -> None:
-    run_id, filed, first = found.info.id, found.run.filed, found.journal.inputs
-    if found.info.reactor != name:
+class Started(Protocol):
+    opened: r.Opened
+    inputs: dict[str, bytes]
+    filed: r.Filed | None
+
+
+def require_same(
+    run_id: str, found: Started, name: str, inputs: dict[str, bytes], digest: bytes
+) -> None:
+    filed, first = found.filed, found.inputs
+    if found.opened.reactor != name:
         raise RunConflict(
-            f"{name}: the id {run_id!r} belongs to a run of `{found.info.reactor}`. Use another id."
+            f"{name}: the id {run_id!r} belongs to a run of `{found.opened.reactor}`. "
+            "Use another id."
         )
     if filed is not None and filed.sent:
         same = filed.sent == digest
     else:
-        left_out = {key for key, each in (found.run.opened.digests or {}).items() if not each}
+        left_out = {key for key, each in (found.opened.digests or {}).items() if not each}
         given = first.keys() - (left_out - inputs.keys())
         same = given == inputs.keys() and all(
             _stands_for(wire.decode_plain(inputs[key]), wire.decode_plain(first[key]))

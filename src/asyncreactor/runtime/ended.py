@@ -65,7 +65,12 @@ async def delete(services: Services, run_id: str) -> None:
         names = [ops.Bind(name, run_id, None, 0) for name in found.run.names]
         await asyncio.gather(*map(connection.send, names))
         if await connection.send(finding.Erase(run_id, found.info.follows)) == ops.OK:
-            return
+            return await _forget_rows(services, run_id, found.run)
+
+
+async def _forget_rows(services: Services, run_id: str, run: RunState) -> None:
+    if services.application is not None:
+        await services.application.forget(run_id, run.opened.nonce)
 
 
 async def _belongs_to_its_parent(services: Services, run: RunState) -> str | None:
@@ -131,7 +136,7 @@ async def retry(services: Services, run_id: str, force: bool) -> None:
         if await store_for_worker(services, run_id, new, names):
             if new.kept and not await _parent_waits(services, run.opened):
                 await connection.send(ops.Unkeep(run_id))
-            return
+            return await _forget_rows(services, run_id, run)
 
 
 def _again(found: stored.Stored, outcome: bytes) -> new_run.NewRun:

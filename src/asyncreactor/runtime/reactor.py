@@ -15,8 +15,9 @@ from asyncreactor.definition.rollback_plan import RollbackEntry, rollback_plan
 from asyncreactor.engine.step_context import Instrument
 from asyncreactor.errors import DefinitionError
 from asyncreactor.outcomes import Outcome
+from asyncreactor.owner import new_run
 from asyncreactor.owner.listeners import Listener, checked_listeners
-from asyncreactor.runtime import starting
+from asyncreactor.runtime import databases, starting
 from asyncreactor.runtime.run import Run
 from asyncreactor.runtime.runtime import Runtime, current_runtime
 
@@ -37,15 +38,19 @@ class Reactor(Composable[P, R]):
         delay: Duration | datetime | None = None,
         labels: Mapping[str, LabelValue] | None = None,
         priority: int | None = None,
+        session: "databases.Session | None" = None,
     ) -> Self:
         """The same reactor with options for one run. Runs that are given one `id` are one run.
 
         `priority` is from -10 to 10, and workers take the highest first. Before `spawn`, all but
-        `runtime` may be refs.
+        `runtime` and `session` may be refs.
+
+        With `session`, a run that is started exists if and only if that transaction commits.
         """
         changed = copy.copy(self)
         changed._id = self._id if id is None else id
         changed._runtime = runtime or self._runtime
+        changed._session = self._session if session is None else session
         if delay is None and labels is None and priority is None:
             return changed
         given: dict[str, Any] = {"delay": delay, "labels": labels, "priority": priority}
@@ -61,6 +66,11 @@ class Reactor(Composable[P, R]):
 
     async def run(self, /, *args: P.args, **kwargs: P.kwargs) -> Outcome[R]:
         """Run here, and return the outcome. Cancelling this aborts the run, with no rollback."""
+        if self._session is not None:
+            raise DefinitionError(
+                f"{self.name}: a run with session= does not exist until that transaction commits, "
+                "so it cannot run in it. Use start(), and await its result() after the commit."
+            )
         runtime = self._runtime_of_its_own()
         run_id, inputs = runtime._run_id(self._id), runtime._admit(self._plan, args, kwargs)
         return await starting.run(runtime._services, self._plan, run_id, inputs, self._for_run)
@@ -69,7 +79,12 @@ class Reactor(Composable[P, R]):
         """Store the run for a worker, and return its handle."""
         runtime = self._runtime_of_its_own()
         run_id, inputs = runtime._run_id(self._id), runtime._admit(self._plan, args, kwargs)
-        await starting.start(runtime._services, self._plan, run_id, inputs, self._for_run)
+        services, request = runtime._services, (self._plan, run_id, inputs, self._for_run)
+        if self._session is None:
+            await starting.start(services, *request)
+        else:
+            new = new_run.of_plan(services, *request)
+            await services.outbox(self.name).start(self._session, run_id, new, self._id is not None)
         return Run(runtime, run_id)
 
     def _runtime_of_its_own(self) -> Runtime:

@@ -226,7 +226,8 @@ class _Resume:
             else None,
             wake=True,
         )
-        if not (node.background or parked):
+        background = node.background or services.lacks_database(self._found.plan())
+        if not (background or parked):
             post.token, post.ttl = owner.lease.token, connection.ttl
         owner.launch(taking := Taking(owner, post=post))
         await owner.attend()
@@ -237,6 +238,6 @@ class _Resume:
         if taking.leased:
             return await watching.outcome_of(owner)
         await services.announce_due(self._run_id)
-        reason = "it goes on in the background" if node.background else "its owner will apply this"
+        reason = "it goes on in the background" if background else "its owner will apply this"
         status = Status.PENDING if info.status == Status.PENDING else Status.RUNNING
         return Pending(run_id=self._run_id, reason=reason, status=status)

@@ -36,7 +36,7 @@ from asyncreactor.owner.owner import Owner
 from asyncreactor.owner.services import Services
 from asyncreactor.owner.taking import Taking
 from asyncreactor.owner.unknown_keys import warn_of_unknown_keys
-from asyncreactor.runtime import by_name, gates, watching
+from asyncreactor.runtime import by_name, databases, gates, watching
 from asyncreactor.runtime.calling import Bridge
 from asyncreactor.runtime.forks import protect_while_open
 from asyncreactor.runtime.run import Run
@@ -85,6 +85,8 @@ class Runtime:
 
     Open it with `async with`. Closing it aborts the runs that callers still wait for.
 
+    `database` is the application's own, for transactional steps and for `using(session=)`.
+
     `credential_provider` is a redis-py `CredentialProvider`, for a login that rotates. It is asked
     for each new connection to Redis, in place of a user and password in the URL.
     """
@@ -99,6 +101,7 @@ class Runtime:
         lease_ttl: Duration = 30,
         retention: Duration = timedelta(days=7),
         state: Any = None,
+        database: "databases.Engine | None" = None,
         lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         listeners: Iterable[Listener | Instrument] = (),
         carry: Iterable[ContextVar[Any]] = (),
@@ -122,6 +125,7 @@ class Runtime:
             checks.count(max_id_length, "max_id_length="),
         )
         self._state = state
+        self._application = databases.application(database, namespace)
         self._lifespan = lifespan
         self._listeners = checked_listeners(listeners)
         self._carried = Carried(carry)
@@ -172,6 +176,9 @@ class Runtime:
                 connection.listen(connection.address, services.hint),
                 background(keep_tidy(services), "upkeep"),
             ]
+            if self._application is not None:
+                await self._application.open(services)
+                self._tasks.append(background(self._application.keep_swept(), "sweep"))
             if self._lifespan is not None:
                 provided = await self._resources.enter_async_context(self._lifespan())
                 services.state = self._state if provided is None else provided
@@ -272,6 +279,7 @@ class Runtime:
         labels: Mapping[str, LabelValue] | None = None,
         priority: int | None = None,
         fair: str | None = None,
+        session: "databases.Session | None" = None,
     ) -> Run[Any]:
         """Store a run for a worker, without its reactor's code. `inputs` are plain data, by name.
 
@@ -280,7 +288,8 @@ class Runtime:
         """
         run_id, given = self._run_id(id), {} if inputs is None else inputs
         options = NO_OPTIONS.but(name, delay=delay, labels=labels, priority=priority, queue=queue)
-        await by_name.start(self._services, name, version, run_id, given, options, fair)
+        request = (name, version, run_id, given, options, fair)
+        await by_name.start(self._services, *request, session, id is not None)
         return Run(self, run_id)
 
     async def find(self, correlation_id: str | int | UUID) -> Run[Any]:

@@ -6,7 +6,7 @@ from asyncreactor.connection.lease import Exists
 from asyncreactor.definition.inputs import Inputs
 from asyncreactor.definition.plan import Plan
 from asyncreactor.definition.run_options import RunOptions
-from asyncreactor.errors import RunNotFound
+from asyncreactor.errors import InvalidState, RunNotFound
 from asyncreactor.journal import messages
 from asyncreactor.outcomes import Outcome, Status
 from asyncreactor.owner import new_run, roles, taking
@@ -19,6 +19,8 @@ from asyncreactor.stores import ops
 async def run(
     services: Services, plan: Plan, run_id: str, inputs: Inputs, options: RunOptions
 ) -> Outcome[Any]:
+    if plan.has_transactions and (lack := services.lacks_database(plan)) is not None:
+        raise InvalidState(f"{plan.name}: {lack}")
     while True:
         new = new_run.of_plan(services, plan, run_id, inputs, options)
         taking.create(owner := Owner(services, run_id, roles.CALLER), new)

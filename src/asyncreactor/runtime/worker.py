@@ -123,7 +123,8 @@ class Worker:
             return await self._shift.idle()
         async with self:
             assert self._shift is not None
-            self._shift.scheduler.stop()  # Whoever drains fires the schedules.
+            self._shift.scheduler.stop()  # Whoever drains fires the schedules,
+            resolve(self._shift.chores_end)  # and carries the outbox.
             return await self._drain()
 
 
@@ -174,7 +175,11 @@ class _Shift:
         connection.send(self._presence.renewal())
         services.suspects.on_change.append(self._changed)
         self.scheduler = scheduler
-        self._scheduling = background(scheduler.serve(), "schedules")
+        self._chores = [background(scheduler.serve(), "schedules")]
+        self.chores_end: asyncio.Future[None] = self._loop.create_future()
+        if services.application is not None:
+            carrying = services.application.carry(queues, self.chores_end)
+            self._chores.append(background(carrying, "outbox"))
         self._hints = connection.listen(WORK, self._hint)
         self.ended: asyncio.Future[None] = self._loop.create_future()
         self._changed()
@@ -255,6 +260,7 @@ class _Shift:
         if not self._stopping:
             self._stopping = True
             self.scheduler.stop()
+            resolve(self.chores_end)
             for owner in self._owners:
                 owner.wind_down()
             self._task = background(self._finish(grace), "worker")
@@ -275,9 +281,10 @@ class _Shift:
                     await self._quiet()
             connection.heartbeat.kept.pop(self._presence, None)
             leaving = connection.send(ops.Leave(WORKERS, self._presence.holder, 0))
-            await asyncio.wait([self._hints, leaving, self._scheduling], timeout=1)
+            await asyncio.wait([self._hints, leaving, *self._chores], timeout=1)
         finally:
-            self._scheduling.cancel()
+            for chore in self._chores:
+                chore.cancel()
             cutting.cancel()
             self._services.suspects.on_change.remove(self._changed)
             resolve(self.ended)

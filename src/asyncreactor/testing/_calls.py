@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal, TypeAlias, cast
 
 from asyncreactor.definition.kinds.compose import ComposeNode
-from asyncreactor.definition.kinds.step import StepNode
+from asyncreactor.definition.kinds.step import StepNode, TransactionNode
 from asyncreactor.definition.plan import Plan
 from asyncreactor.engine.context import RunContext
 from asyncreactor.engine.step_context import Instrument, StepContext
@@ -70,7 +70,7 @@ class Recorder(Instrument):
     def _kinds(self, kinds: Mapping[type, Any]) -> Mapping[type, Any]:
         def step(run: RunContext, parent: Any, node: StepNode, path: str, *rest: Any) -> Any:
             self._codes[run.id, path] = node.code
-            return kinds[StepNode](run, parent, node, path, *rest)
+            return kinds[type(node)](run, parent, node, path, *rest)
 
         def child(run: RunContext, parent: Any, node: ComposeNode, path: str, *rest: Any) -> Any:
             # A child that has begun stays what it was then, whatever has been replaced since.
@@ -82,7 +82,7 @@ class Recorder(Instrument):
                 return kinds[StepNode](run, parent, as_step(node), path, *rest)
             return kinds[ComposeNode](run, parent, node, path, *rest)
 
-        return {**kinds, StepNode: step, ComposeNode: child}
+        return {**kinds, StepNode: step, TransactionNode: step, ComposeNode: child}
 
     def _carrier(self, run_id: str, reactor: str) -> Mapping[str, str]:
         self._reactors.add(reactor)

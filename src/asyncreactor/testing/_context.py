@@ -21,6 +21,7 @@ def step_context(
     index: int | None = None,
     hook: HookKind | None = None,
     progress: Any = None,
+    session: Any = None,
 ) -> Iterator[StepContext]:
     """Make `current_step()` work in a direct call of `some_step.fn`, or with `hook=` of a hook.
 
@@ -30,7 +31,7 @@ def step_context(
     checks.one_of(hook, (None, "compensate", "undo", "undo_all"), "step_context(hook=)")
     run_id = uuid.uuid4().hex if run_id is None else run_id
     context = StepContext(run_id, path, attempt, index, state, run_id, hook or "step")
-    context._runtime, context._progress = runtime, progress
+    context._runtime, context._progress, context._session = runtime, progress, session
     token = CURRENT.set(context)
     try:
         yield context

@@ -17,6 +17,7 @@ from asyncreactor.errors import Fail, InvalidState
 from asyncreactor.events import Event, TurnStarted
 from asyncreactor.journal.paths import lineage, pattern, within
 from asyncreactor.outcomes import Aborted, Cancelled, Failure, Outcome, Paused
+from asyncreactor.runtime import databases
 from asyncreactor.testing._calls import Call
 from asyncreactor.testing._report import BrokenRollback, Fault, RollbackReport, Trial, explain
 from asyncreactor.testing._sandbox import Sandbox
@@ -35,18 +36,20 @@ async def check_rollback(
     payloads: Mapping[str, Any] | None = None,
     abort: bool = True,
     turns: int = 20,
+    database: "databases.Engine | None" = None,
 ) -> RollbackReport:
     """Fail, and then abort, `reactor` at each step in turn, and check each rollback.
 
     `setup` is called before each run, with its `Sandbox` if it takes an argument, and returns the
     run's `state`. `invariant` is called with that state if it takes an argument, and returns false
     or fails an assertion if something is left in place. `payloads` answers interrupts, by path.
-    A run is undone once a loop with no `max_turns` has made `turns`.
+    A run is undone once a loop with no `max_turns` has made `turns`. `database` is as in
+    `Runtime`, for transactional steps.
 
     Raises `BrokenRollback` if the invariant breaks or a hook raises.
     """
     subject = _Subject(
-        reactor, inputs, invariant, setup, payloads or {}, checks.count(turns, "turns=")
+        reactor, inputs, invariant, setup, payloads or {}, checks.count(turns, "turns="), database
     )
     rehearsal = _Experiment(subject, "undo", "")
     trials: list[Trial] = []
@@ -135,6 +138,7 @@ class _Subject:
     setup: Callable[..., object] | None
     payloads: Mapping[str, Any]
     turns: int
+    database: "databases.Engine | None"
 
     def __post_init__(self) -> None:
         nodes = list(self.reactor._plan.walk())
@@ -176,7 +180,7 @@ class _Experiment:
         self._struck = not path
         self._after = after
         self._long_enough = asyncio.Event()
-        self._sandbox = Sandbox(listeners=[self._count_turns])
+        self._sandbox = Sandbox(listeners=[self._count_turns], database=subject.database)
         self._sandbox._recorder.intercept = self._intercept
         #: The steps that began, those whose body returned, and the interrupts that were reached.
         self.begun: list[str] = []
@@ -199,7 +203,8 @@ class _Experiment:
             self._struck |= target
             raise Fail("check_rollback failed this step")
         result = await work()
-        self._returned.append(call.path)
+        if not (target and self._subject.steps[pattern(call.path)].transactional):
+            self._returned.append(call.path)  # Otherwise the abort takes its writes back.
         if target:  # The worst moment: the effect is there, and its result is not stored.
             self._struck = True
             raise asyncio.CancelledError("check_rollback aborted the run")

@@ -2,11 +2,12 @@
 
 import asyncio
 import builtins
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from asyncreactor import Outcome, Paused, Reactor, Runtime, Schedule, Step
 from asyncreactor.basics.clock import milliseconds, moment
@@ -17,8 +18,10 @@ from asyncreactor.engine.step_context import Instrument
 from asyncreactor.errors import Busy
 from asyncreactor.journal.records import HookKind
 from asyncreactor.owner.listeners import Listener, checked_listeners
+from asyncreactor.runtime import databases
 from asyncreactor.stores import ops
 from asyncreactor.testing._calls import Call, Recorder, listing
+from asyncreactor.testing._database import NoDatabase
 from asyncreactor.testing._stand_ins import ORIGINAL, Code, StandIn, matches
 from asyncreactor.testing._time import MovableStore, Pacer
 from asyncreactor.values.signatures import signature
@@ -39,6 +42,7 @@ class Sandbox(Runtime):
         reactors: Iterable[Reactor[..., Any]] = (),
         schedules: Iterable[Schedule] = (),
         state: Any = None,
+        database: "databases.Engine | None" = None,
         lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         listeners: Iterable[Listener | Instrument] = (),
         carry: Iterable[ContextVar[Any]] = (),
@@ -55,11 +59,21 @@ class Sandbox(Runtime):
             lifespan=lifespan,
             listeners=[*checked_listeners(listeners), self._recorder],
         )
+        # Its rows are its own, in a database that a real runtime may be using too.
+        self._application = databases.application(database, f"sandbox-{os.urandom(8).hex()}", True)
         self._store = store = MovableStore()
         self._pacer = Pacer(self, store, self._recorder)
 
+    async def __aenter__(self) -> Self:
+        await super().__aenter__()
+        self._services.transactions = self._services.transactions or NoDatabase
+        return self
+
     async def __aexit__(self, *error: Any) -> None:
+        used = self._opened is not None and self._opened.application is not None
         await super().__aexit__(*error)
+        if used and self._application is not None:
+            await self._application.forget_all()
         if error[0] is None:
             self._recorder.check_stand_ins(self._plans)
 

@@ -61,6 +61,8 @@ class Pacer:
         scheduler = self._current_scheduler()
         while True:
             await self._settle()
+            if (application := self._runtime._application) is not None:
+                await application.carry_all()
             scheduler.sweep()
             await scheduler.fire_due()
             queues = (await connection.ask(ops.Census(0))).queues
@@ -79,9 +81,10 @@ class Pacer:
     async def _settle(self) -> bool:
         """Wait until every run has ended or waits. Returns whether that was so already."""
         await self._runtime._services.listeners.catch_up()
-        turns, already = 0, True
+        turns, already, application = 0, True, self._runtime._application
         while turns < _QUIET_TURNS:
-            if self.store.in_flight or self._recorder.in_flight:
+            at_database = application is not None and application.database.in_flight
+            if self.store.in_flight or self._recorder.in_flight or at_database:
                 turns, already = 0, False
                 await asyncio.sleep(0.001)
             else:

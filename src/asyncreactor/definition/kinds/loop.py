@@ -36,7 +36,7 @@ class LoopNode(Node):
 
     @property
     def has_hooks(self) -> bool:
-        return any(node.hooks for _, node in self.walk(""))
+        return any(node.hooks or node.transactional for _, node in self.walk(""))
 
     @property
     def has_undo(self) -> bool:

@@ -67,8 +67,13 @@ class MapNode(Node):
         return ("undo_all",) if self.undo_all else ()
 
     @property
+    def has_transactional_hooks(self) -> bool:
+        """An `undo_all` stands in for the undo of the step that is mapped."""
+        return self.element.transactional
+
+    @property
     def has_hooks(self) -> bool:
-        return any(node.hooks for _, node in self.walk(""))
+        return any(node.hooks or node.transactional for _, node in self.walk(""))
 
 
 def check_source(source: object, what: str) -> None:

@@ -24,6 +24,7 @@ class StepCode:
     undo_retry: Retry | None
     gates: tuple[Gate, ...]
     cancellable: bool = False
+    transactional: bool = False
     undo: Function | None = None
     compensate: Function | None = None
 
@@ -60,3 +61,7 @@ class StepNode(Node):
     @property
     def hooks(self) -> tuple[str, ...]:
         return tuple(kind for kind in ("compensate", "undo") if getattr(self.code, kind))
+
+
+class TransactionNode(StepNode):
+    transactional = True

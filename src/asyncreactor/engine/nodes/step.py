@@ -194,6 +194,7 @@ class Step(Activity[StepNode]):
             return
         if timed_out and type(error) is TimeoutError and not error.args:
             error.args = (f"{node.reactor}: `{self.path}` took longer than {node.timeout:g} s",)
+        unknown = timed_out and not node.transactional
         delay = hooks.delay_after(node.retry, error, state.attempt - state.forgiven)
         until = run.clock.after(delay or 0)
         if isinstance(error, _BadItem):
@@ -201,14 +202,14 @@ class Step(Activity[StepNode]):
         elif past_deadline(node.retry, (until - state.since) / 1000):
             if isinstance(error, RetryAfter):
                 error = self._past_deadline()
-            self.fail(self.describe(error), timed_out)
+            self.fail(self.describe(error), unknown)
         elif isinstance(error, RetryAfter):
             self.record(r.Deferred(run.clock.now(), self.path, until))
         elif delay is None or self.boundary.state.trip is not None:
-            self.fail(self.describe(error), timed_out)
+            self.fail(self.describe(error), unknown)
         else:
             self.record(
-                r.Deferred(run.clock.now(), self.path, until, self.describe(error), timed_out)
+                r.Deferred(run.clock.now(), self.path, until, self.describe(error), unknown)
             )
         run.recorder.progressed()
 
@@ -253,7 +254,7 @@ class Step(Activity[StepNode]):
             # With no hook it is taken to have no effect, unless a fallback would repeat a pivot.
             node = self.node
             matters = code.undo is not None or (node.pivot and (node.guard or node.instead_of))
-            if matters and (state.running or state.unknown):
+            if matters and (state.running or state.unknown) and not node.transactional:
                 hooks.report(self, self.path, "undo", "outcome_unknown", self._cause())
                 self.rolled_back()
             return

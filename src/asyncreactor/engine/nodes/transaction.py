@@ -1,0 +1,124 @@
+"""A step whose writes commit with its result, in the application's database.
+
+Only a start that was cut off can have an unknown outcome, and that is settled before anything else
+is recorded of the step. So a step that has failed has not committed, and never will.
+"""
+
+import asyncio
+from typing import Any
+
+from asyncreactor.engine.attempt import Attempt
+from asyncreactor.engine.context import RunContext
+from asyncreactor.engine.nodes.step import Step
+from asyncreactor.engine.phase import Cut
+from asyncreactor.engine.ports import DONE, Verdict
+from asyncreactor.errors import Skip
+from asyncreactor.journal import records as r
+from asyncreactor.journal.logs import Log
+from asyncreactor.values.wire import NONE
+
+
+class _BadResult(Exception):
+    """Carries the error of a result that cannot be stored past the retry policy."""
+
+
+class _Doomed(Exception):
+    """A cancellable step got its connection too late."""
+
+
+class Transaction(Step):
+    __slots__ = ()
+
+    async def forward(self) -> Verdict:
+        if self.state.running and self.obstacle() is None:
+            value = await self.run.transactions.settle(self.path, "step", self.state.unknown)
+            if value is not None:
+                return self._found(value)
+        return await super().forward()
+
+    def _found(self, value: bytes) -> Verdict:
+        """Complete with what an earlier owner committed, and leave the gates as it would have."""
+        code = self.node.code
+        if code.gates and self.gates is None:
+            self.gates = self.run.gates.for_node(self, code.gates, code.body.defaults)
+        self.complete(value)
+        if self.gates is not None:
+            self.gates.inherit()
+            self.gates.leave()
+        return DONE
+
+    async def _attempt(self, arguments: dict[str, Any]) -> None:
+        run, node, path, state = self.run, self.node, self.path, self.state
+        context = Attempt(self, node.code.body, "step", state.attempt + state.spent)
+        limit: asyncio.Timeout | None = None
+        unused = [arguments]
+
+        async def work(session: Any) -> bytes:
+            nonlocal limit
+            if node.code.cancellable and self._is_doomed():
+                raise _Doomed
+            given = unused.pop() if unused else self.arguments()
+            async with asyncio.timeout(node.timeout) as limit:
+                with self._open_to_cancelling(limit):
+                    result = await context.call_in(session, node.code.body, given, self.describe)
+            try:
+                return self._stored(result)
+            except Exception as error:
+                raise _BadResult(error) from None
+
+        if state.error is not None:
+            run.failures.book.let_go(state.error.id)
+        if self.gates is not None:
+            await self.gates.secure()
+        run.code.in_flight[path] = None
+        self.start(context.attempt)
+        await run.recorder.flush()
+        if run.phase.cancelled or run.recorder.revoked:
+            if run.recorder.revoked:
+                self.record(r.Withdrawn(run.clock.now(), path))
+            raise Cut
+        try:
+            outcome = await run.transactions.commit(path, "step", state.unknown, work)
+        finally:
+            context.activity = None
+        if isinstance(outcome, BaseException):
+            self.raise_unless_its_own(outcome)
+        del run.code.in_flight[path]
+        if isinstance(outcome, bytes):
+            await run.recorder.make_room(len(outcome))
+            self.complete(outcome)
+        elif outcome is not None:  # Otherwise the next start has a number that is not shut out.
+            self._ended_with(outcome, limit if limit is not None and limit.expired() else None)
+
+    def _ended_with(self, error: BaseException, expired: asyncio.Timeout | None) -> None:
+        """Nothing was committed."""
+        if isinstance(error, _Doomed):
+            self.record(r.Withdrawn(self.run.clock.now(), self.path))
+        elif isinstance(error, _BadResult):
+            self.fail(self.describe(error.args[0]))
+        elif isinstance(error, Skip):
+            try:
+                self.complete(NONE if error.value is None else self._stored(error.value), True)
+            except Exception as problem:
+                self.fail(self.describe(problem))
+        else:
+            self._raised(error, expired)
+
+    async def rollback(self, undo: bool) -> None:
+        run, state = self.run, self.state
+        if state.running and self.needs_rollback:
+            if (value := await run.transactions.settle(self.path, "step", state.unknown)) is None:
+                self.record(r.CutShort(run.clock.now(), self.path, self._cause()))
+            else:
+                self.complete(value)
+        await super().rollback(undo)
+
+
+async def settle_pivots(run: RunContext, log: Log) -> None:
+    """A pivot that was cut off may have committed, and then there must be no rollback."""
+    for path, node in run.plan.walk():
+        if node.pivot and node.transactional and (state := log.state(path)).running:
+            value = await run.transactions.settle(path, "step", state.unknown)
+            if value is not None:
+                run.recorder.add(log, r.Done(run.clock.now(), path, value))
+                run.recorder.note(r.Pivoted(run.clock.now()))
