@@ -1,0 +1,224 @@
+"""Processes that die or freeze, and a database that goes away."""
+
+import asyncio
+
+import pytest
+from sqlalchemy import text
+
+from asyncreactor import (
+    Fail,
+    IncompatibleRun,
+    InvalidState,
+    LeaseLost,
+    Period,
+    StoreUnavailable,
+    Worker,
+    current_step,
+    step,
+)
+from asyncreactor.stores import ops
+from tests.database.books import with_driver
+from tests.database.helpers import crash_after, frozen_at, on_postgres, once, only
+from tests.support.ledger import Hold, times
+from tests.support.postgres_server import PgBouncer
+from tests.support.proxy import Proxy
+from tests.support.sagas import RUN_ID, cancel, chain, launch
+from tests.support.taps import Tap
+from tests.support.waiting import eventually, reaches
+
+UNPREPARED = {"prepare_threshold": None}
+
+
+async def test_a_repeat_finds_the_stored_result(open_runtime, books):
+    saga = chain(books.step("a"))
+    await crash_after("+a", books, open_runtime, saga)
+    async with open_runtime(reactors=[saga]) as heir, Worker(heir):
+        assert (await heir.get(RUN_ID).result()).unwrap() == "a"
+    assert books.calls == await books.entries() == ["+a"]
+
+
+async def test_an_abort_takes_the_writes_back(runtime, books):
+    task = launch(chain(books.step("a"), books.step("b", run=(hold := Hold()))))
+    await hold.reached()
+    await cancel(task)
+    assert (await runtime.get(RUN_ID).undo()).rollback_failures == ()
+    assert await books.entries() == ["+a", "-a"]
+
+
+async def test_runs_that_are_cancelled_at_any_moment_are_undone_exactly(runtime, books):
+    saga = chain(books.step("a"), books.step("b"))
+    for number in range(25):
+        await books.empty()
+        task = launch(saga, id=f"run-{number}")
+        await eventually(lambda: books.calls, interval=0)
+        for _ in range(number):
+            await asyncio.sleep(0.0002)
+        task.cancel()
+        await asyncio.wait([task])
+        assert (await runtime.get(f"run-{number}").undo()).rollback_failures == ()
+        assert await books.entries() in ([], ["+a", "-a"], ["+a", "+b", "-b", "-a"])
+
+
+async def test_a_pivot_that_committed_unheard_forbids_the_rollback(open_runtime, books):
+    pivot = books.step("p", undoes=False).options(pivot=True)
+    saga = chain(books.step("a"), pivot, books.step("z"))
+    await crash_after("+p", books, open_runtime, saga)
+    async with open_runtime(reactors=[saga]) as heir:
+        with pytest.raises(InvalidState, match="pivot"):
+            await heir.get(RUN_ID).undo()
+        (await launch(saga)).unwrap()
+    assert await books.entries() == ["+a", "+p", "+z"]
+
+
+@once
+async def test_a_period_is_marked_for_a_result_that_is_found(open_runtime, books):
+    saga = chain(books.step("a", gates=[Period("bonus", every="year")]))
+    await crash_after("+a", books, open_runtime, saga)
+    async with open_runtime():
+        (await launch(saga)).unwrap()
+        (await launch(saga, id="another")).unwrap()
+    assert await books.entries() == ["+a"]
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("undo", "wanted"), [(False, ["+a", "+b"]), (True, ["+a", "-a"])], ids=["recover", "undo"]
+)
+async def test_an_owner_that_froze_in_its_transaction_never_commits(
+    open_runtime, books, logs, undo, wanted
+):
+    saga = chain(books.step("a"), books.step("b", run=times(1, hold := Hold())))
+    async with frozen_at(hold, open_runtime, saga) as frozen, open_runtime(reactors=[saga]) as heir:
+        await (heir.get(RUN_ID).undo() if undo else launch(saga, runtime=heir))
+        assert await books.entries() == wanted
+    assert isinstance(frozen.exception(), LeaseLost)
+    assert await books.entries() == wanted
+    assert "transaction_evicted" in [entry["event"] for entry in logs]
+
+
+@on_postgres
+async def test_an_owner_that_froze_in_an_undo_never_commits(open_runtime, books):
+    saga = chain(books.step("a", undo=times(1, hold := Hold())), books.step("b", run=Fail("no")))
+    async with frozen_at(hold, open_runtime, saga), open_runtime() as heir:
+        await launch(saga, runtime=heir)
+    assert await books.entries() == ["+a", "-a"]
+
+
+@pytest.mark.parametrize(("undo", "wanted"), [(False, ["+a"]), (True, [])], ids=["recover", "undo"])
+async def test_an_owner_that_froze_before_its_transaction_never_commits(
+    open_runtime, books, undo, wanted
+):
+    saga, hold = chain(books.step("a")), Hold()
+    async with open_runtime(lease_ttl=600) as frozen, open_runtime(reactors=[saga]) as heir:
+        tap = Tap(frozen)
+        tap.after = lambda op, reply: hold() if isinstance(op, ops.Commit) else asyncio.sleep(0)
+        task = launch(saga, runtime=frozen)
+        await hold.reached()
+        await tap.lapse()
+        await (heir.get(RUN_ID).undo() if undo else launch(saga, runtime=heir))
+        hold.release()
+        with pytest.raises(LeaseLost):
+            await task
+    assert books.calls == await books.entries() == wanted
+
+
+@pytest.fixture
+async def proxy(application_url):
+    async with Proxy(application_url) as started:
+        yield started
+
+
+@pytest.fixture
+def distant(proxy, make_engine, books):
+    driver = books.engine.dialect.driver
+    plain = {"ssl": False} if driver == "asyncpg" else {"sslmode": "disable"}
+    return make_engine(with_driver(proxy.url, driver), connect_args=plain)
+
+
+@on_postgres
+async def test_a_commit_whose_reply_is_lost_counts_once(open_runtime, books, proxy, distant):
+    def lose_it():
+        proxy.drop_reply(b"COMMIT")
+
+    saga = chain(books.step("a", run=lose_it, undo=lose_it), books.step("b", run=Fail("no")))
+    async with open_runtime(database=distant):
+        outcome = await saga.run()
+    assert (outcome.step, outcome.rollback_failures, len(proxy.dropped)) == ("b", (), 2)
+    assert (books.calls, await books.entries()) == (["+a", "+b", "-a"], ["+a", "-a"])
+
+
+@on_postgres
+@pytest.mark.parametrize("more", [False, True], ids=["after the body", "in the body"])
+async def test_an_outage_fails_no_step(open_runtime, books, proxy, distant, more):
+    async def cut():
+        proxy.cut()
+        asyncio.get_running_loop().call_later(0.1, proxy.restore)
+        if more:
+            await current_step().session.execute(text("SELECT 1"))
+
+    async with open_runtime(database=distant):
+        (await chain(books.step("a", run=times(1, cut))).run()).unwrap()
+    assert (books.calls, await books.entries()) == (["+a", "+a"], ["+a"])
+
+
+@on_postgres
+async def test_a_long_outage_leaves_the_run_to_a_worker(open_runtime, books, proxy, distant):
+    saga = chain(books.step("a"), books.step("b", run=times(1, proxy.cut)))
+    async with open_runtime(database=distant, lease_ttl=1.5):
+        with pytest.raises((StoreUnavailable, LeaseLost)):
+            await launch(saga)
+    async with open_runtime(reactors=[saga]) as heir, Worker(heir):
+        (await heir.get(RUN_ID).result()).unwrap()
+    assert await books.entries() == ["+a", "+b"]
+
+
+@pytest.mark.long
+@on_postgres
+async def test_a_body_that_always_loses_its_connection_fails_in_the_end(runtime, books):
+    def hang_up():
+        return current_step().session.execute(text("SELECT pg_terminate_backend(pg_backend_pid())"))
+
+    outcome = await chain(books.step("a"), books.step("b", run=hang_up)).run()
+    assert (outcome.step, await books.entries()) == ("b", ["+a", "-a"])
+
+
+@pytest.fixture
+def bouncer(application_url):
+    with PgBouncer(application_url) as started:
+        yield started
+
+
+@only("postgres-psycopg")
+async def test_a_takeover_works_through_pgbouncer(bouncer, open_runtime, books, make_engine):
+    saga = chain(books.step("a"), books.step("b", run=times(1, hold := Hold())))
+    engine = make_engine(with_driver(bouncer.url, "psycopg"), connect_args=UNPREPARED)
+    async with (
+        frozen_at(hold, open_runtime, saga, database=engine),
+        open_runtime(database=engine) as heir,
+    ):
+        (await launch(saga, runtime=heir)).unwrap()
+    assert await books.entries() == ["+a", "+b"]
+
+
+@once
+async def test_a_process_without_the_database_leaves_the_run_waiting(open_runtime, books, logs):
+    saga = chain(books.step("a"))
+    async with open_runtime(database=None, reactors=[saga]) as lacking, Worker(lacking):
+        with pytest.raises(InvalidState, match=r"`a` is transactional.*database="):
+            await saga.run()
+        await saga.using(id=RUN_ID).start()
+        await eventually(lambda: [e for e in logs if e["event"] == "run_incompatible"])
+    async with open_runtime(reactors=[saga]) as heir, Worker(heir):
+        await reaches(heir.get(RUN_ID), "completed")
+    assert await books.entries() == ["+a"]
+
+
+@once
+async def test_a_step_that_was_cut_off_must_stay_transactional(open_runtime, books):
+    @step(name="a")
+    async def no_longer(value=None): ...
+
+    await crash_after("+a", books, open_runtime, chain(books.step("a")))
+    async with open_runtime(reactors=[chain(no_longer)]) as heir:
+        with pytest.raises(IncompatibleRun, match="is no longer transactional"):
+            await heir.get(RUN_ID).undo()
