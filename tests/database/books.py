@@ -56,7 +56,7 @@ class Books:
         self.calls.clear()
 
     def step(self, name, *, run=None, undo=None, compensate=None, undoes=True, **options):
-        """It returns its first argument, or else its name. It has a compensate only if given one."""
+        """It returns its argument, or else its name. It has a compensate only if given one."""
 
         async def act(sign, action):
             self.calls.append(entry := sign + label_of(name, current_step().path))

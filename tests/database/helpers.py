@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from asyncreactor import LeaseLost
+from asyncreactor import LeaseLost, RunNotFound
 from asyncreactor.stores import ops
 from tests.support.sagas import launch
 from tests.support.taps import Tap
@@ -46,3 +46,11 @@ async def frozen_at(hold, open_runtime, saga, **options):
         finally:
             hold.release()
             await eventually(task.done)
+
+
+async def is_gone(run):
+    try:
+        await run.status()
+    except RunNotFound:
+        return True
+    return False

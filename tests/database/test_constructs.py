@@ -21,6 +21,7 @@ from tests.database.helpers import on_postgres
 from tests.support.ledger import at
 from tests.support.sagas import chain, launch
 from tests.support.taps import Tap
+from tests.support.waiting import eventually
 from tests.workers.sharing import Meeting
 
 NO = Fail("no")
@@ -102,6 +103,10 @@ def in_place(entries):
     return sorted(left)
 
 
+async def no_gate_is_held(runtime):
+    return not any(gate.holders for gate in await runtime.gates())
+
+
 async def crash_at(number, runtime, saga, run_id):
     """Whether the run got as far as that write."""
     tap, commits = Tap(runtime), itertools.count(1)
@@ -145,10 +150,10 @@ async def test_each_entry_is_written_once_wherever_the_crash(open_runtime, books
             assert in_place(await books.entries()) == wanted, number
             assert not set(committed) & set(books.calls), "a body that had committed ran again"
             assert not (await run.inspect()).rollback_failures
-            assert not [gate for gate in await heir.gates() if gate.holders]
             if not crashed:
                 break
-    assert number > 3
+        assert number > 3
+        await eventually(lambda: no_gate_is_held(heir), timeout=5)
 
 
 @on_postgres

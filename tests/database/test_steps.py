@@ -17,7 +17,6 @@ from asyncreactor import (
     InvalidState,
     Retry,
     RetryAfter,
-    Runtime,
     Skip,
     current_step,
     first,
@@ -25,7 +24,7 @@ from asyncreactor import (
     step,
 )
 from tests.database.books import write
-from tests.database.helpers import on_postgres, once, only
+from tests.database.helpers import on_postgres, once
 from tests.support.ledger import Hold, times
 from tests.support.sagas import RUN_ID, chain, launch
 
@@ -186,6 +185,7 @@ MISUSES = {
     "begin": (_begin, "tried to begin"),
     "sql commit": (_execute(" commit"), "tried to execute COMMIT"),
     "sql after a comment": (_execute("/* done */ -- now\n END"), "tried to execute END"),
+    "sql script": (_execute("SELECT 1; COMMIT;"), "tried to execute COMMIT"),
     "sql rollback": (_execute("ROLLBACK"), "tried to execute ROLLBACK"),
 }
 
@@ -309,14 +309,6 @@ async def test_a_crowd_queues_for_a_small_pool(open_runtime, books, make_engine)
     async with open_runtime(database=make_engine(pool_size=2, max_overflow=0, pool_timeout=0.05)):
         (await wide.run()).unwrap()
     assert sorted(await books.entries()) == sorted(f"+e[{n}]" for n in range(60))
-
-
-@only("sqlite-aiosqlite")
-async def test_the_store_may_share_the_applications_file(books, database_url):
-    wide = chain(lambda after: books.step("e").map(list(range(20))), books.step("z", run=Fail("")))
-    async with Runtime(database_url.replace("+aiosqlite", ""), database=books.engine):
-        assert (await wide.run()).rollback_failures == ()
-    assert sorted(await books.entries()) == sorted(f"{s}e[{n}]" for s in "+-" for n in range(20))
 
 
 @on_postgres

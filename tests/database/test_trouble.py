@@ -3,7 +3,10 @@
 import asyncio
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import event, text
+from sqlalchemy.ext.asyncio import async_sessionmaker
+from sqlalchemy.orm import Session
+from sqlalchemy.util import await_only
 
 from asyncreactor import (
     Fail,
@@ -67,6 +70,34 @@ async def test_a_pivot_that_committed_unheard_forbids_the_rollback(open_runtime,
         with pytest.raises(InvalidState, match="pivot"):
             await heir.get(RUN_ID).undo()
         (await launch(saga)).unwrap()
+    assert await books.entries() == ["+a", "+p", "+z"]
+
+
+@once
+@pytest.mark.parametrize("on_abort", ["keep", "undo"])
+async def test_a_run_aborted_while_its_pivot_commits_stays_aborted(open_runtime, books, on_abort):
+    class Interrupted(Session):
+        pass
+
+    event.listen(Interrupted, "after_commit", lambda _: "+p" in books.calls and abort())
+    pivot = books.step("p", undoes=False).options(pivot=True)
+    saga = chain(books.step("a"), pivot, books.step("z"), on_abort=on_abort)
+
+    def abort():
+        task.cancel()
+        await_only(asyncio.Event().wait())
+
+    async with open_runtime(
+        database=async_sessionmaker(books.engine, sync_session_class=Interrupted)
+    ):
+        await asyncio.wait([task := launch(saga)])
+    async with open_runtime(reactors=[saga]) as heir:
+        run = heir.get(RUN_ID)
+        await Worker(heir).drain()
+        with pytest.raises(InvalidState, match="pivot"):
+            await run.undo()
+        assert (await run.status(), await books.entries()) == ("aborted", ["+a", "+p"])
+        (await run.recover()).unwrap()
     assert await books.entries() == ["+a", "+p", "+z"]
 
 

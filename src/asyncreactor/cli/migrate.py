@@ -1,10 +1,11 @@
-"""`asyncreactor migrate`: make or upgrade the tables of a PostgreSQL store."""
+"""`asyncreactor migrate`: make the tables of a PostgreSQL store, or of an application."""
 
 from typing import Annotated, cast
 
 from cyclopts import Parameter, validators
 
 from asyncreactor import Runtime
+from asyncreactor.cli._application_tables import migrate_application
 from asyncreactor.cli._store import ANYWHERE, Where
 from asyncreactor.cli._terminal import CommandError, UsageError, say
 from asyncreactor.stores import is_postgres
@@ -16,6 +17,7 @@ async def migrate(
     print_only: Annotated[bool, Parameter(name="--print")] = False,
     since: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
     grant: str | None = None,
+    database: str | None = None,
     where: Where = ANYWHERE,
 ) -> None:
     """Make or upgrade the tables of a PostgreSQL store.
@@ -30,16 +32,23 @@ async def migrate(
         With --print, the version to start from, so that no connection is needed. 0 gives it all.
     grant
         A role that is then allowed to use the tables.
+    database
+        The URL of the application's own database. Make the two tables there that transactional
+        steps and the outbox need, and leave the store alone.
     """
     if since is not None and not print_only:
         raise UsageError("--since goes with --print.")
     if grant is not None and not (grant and grant.isprintable()):
         raise UsageError("--grant takes the name of a role.")
+    if database is not None:
+        if since is not None or where != ANYWHERE:
+            raise UsageError("--database goes only with --print and --grant.")
+        return await migrate_application(database, print_only, grant)
     runtime = where.runtime()
     if not is_postgres(runtime._url):
         say("Only a PostgreSQL store has migrations to apply.", stderr=True)
-        return
-    await _migrate_store(runtime, print_only, since, grant)
+        return None
+    return await _migrate_store(runtime, print_only, since, grant)
 
 
 async def _migrate_store(

@@ -77,13 +77,15 @@ class Database:
             raise
         except Exception as error:
             problem = trouble.in_words(error)
+            if trouble.is_forbidden(error):
+                problem += ". As its owner, run `asyncreactor migrate --database URL --grant ROLE`."
             raise StoreUnavailable(f"cannot open the application's database: {problem}") from None
 
     async def _find_tables(self, connection: AsyncConnection) -> None:
         if None in await self._locate(connection):
             await connection.rollback()
             try:
-                await create_tables(connection)
+                await create_tables(connection, schema.statements(connection.dialect.name))
             except exc.DBAPIError as error:
                 raise StoreUnavailable(
                     f"the application's database lacks {schema.STEPS} or {schema.OUTBOX}, which "
@@ -153,9 +155,9 @@ class Database:
                 await connection.run_sync(lambda inner: inner.connection.rollback())
 
 
-async def create_tables(connection: AsyncConnection) -> None:
+async def create_tables(connection: AsyncConnection, statements: Sequence[str]) -> None:
     if connection.dialect.name == "postgresql":  # IF NOT EXISTS fails when two ask at once.
         await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
-    for statement in schema.statements(connection.dialect.name):
-        await connection.exec_driver_sql(statement)
+    for statement in statements:
+        await connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
     await connection.commit()

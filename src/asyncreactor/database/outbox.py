@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import event
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
+from sqlalchemy.pool import PoolProxiedConnection
 
 from asyncreactor.database.database import Database
 from asyncreactor.database.schema import as_column, from_column
@@ -52,6 +53,11 @@ class Writer:
     async def add(self, entry: Entry) -> Entry | None:
         """Gives the entry that has this run id already, if there is one."""
         database, connection = self._database, await self._connection()
+        if _autocommits(await connection.get_raw_connection()):
+            raise DefinitionError(
+                "session= is in autocommit mode, so the run would exist whatever became of the "
+                "application's writes. Use a session without isolation_level='AUTOCOMMIT'."
+            )
         values = entry._asdict() | {"run_id": as_column(entry.run_id)}
         values["namespace"] = database.namespace
         while await connection.scalar(database.sql(_ADD), values) is None:
@@ -65,6 +71,11 @@ class Writer:
         if isinstance(session := self._session, AsyncSession) and callback not in session.info:
             session.info[callback] = True
             event.listen(session.sync_session, "after_commit", lambda _: callback())
+
+
+def _autocommits(pooled: PoolProxiedConnection) -> bool:
+    """Both drivers for PostgreSQL say so. With SQLite, an application may send BEGIN itself."""
+    return getattr(pooled.dbapi_connection, "autocommit", None) is True
 
 
 def _entry(row: Sequence[object]) -> Entry:

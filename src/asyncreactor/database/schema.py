@@ -33,8 +33,13 @@ _TYPES = {
 }
 
 
-def statements(dialect: str) -> list[str]:
-    return [statement.format_map(_TYPES[dialect]) for statement in _STATEMENTS]
+def statements(dialect: str, role: str | None = None) -> list[str]:
+    """They make the tables if they are missing, and let `role` use them."""
+    made = [statement.format_map(_TYPES[dialect]) for statement in _STATEMENTS]
+    if role is not None:
+        quoted = role.replace('"', '""')
+        made.append(f'GRANT SELECT, INSERT, UPDATE, DELETE ON {STEPS}, {OUTBOX} TO "{quoted}"')
+    return made
 
 
 def as_column(run_id: str) -> str:

@@ -4,19 +4,17 @@ The starts of a step are numbered by how many before them were cut off. One belo
 can never commit, and none can once the row has a result. A transaction locks its row first.
 """
 
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import event
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
 from asyncreactor.database import schema, trouble
 from asyncreactor.database.database import Database, as_trouble
+from asyncreactor.database.guard import Guard
 from asyncreactor.database.trouble import Contended, Disconnected, Held
-from asyncreactor.errors import InvalidState
 
 _UPSERT = """INSERT INTO {steps} AS stored
 SELECT :nonce, :path, :kind, :namespace, :run_id, :fence, %s, :due WHERE %s
@@ -34,9 +32,7 @@ _EVICT = """SELECT pg_terminate_backend(pid) FROM pg_locks
 WHERE locktype = 'advisory' AND granted AND objsubid = 2
 AND CAST(classid AS BIGINT) = :high AND CAST(objid AS BIGINT) = :low
 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
-_ENDS_A_TRANSACTION = re.compile(r"\s*(COMMIT|END|ABORT|ROLLBACK(?!\s+(\w+\s+)?TO\b))\b", re.I)
 _NO_CLAIM = -1
-_IN_FAILED_TRANSACTION = "25P02"
 
 
 class Key(NamedTuple):
@@ -123,7 +119,7 @@ class StepRow:
         work: Callable[[AsyncSession], Awaitable[bytes]],
         confirm: Callable[[], Awaitable[None]],
     ) -> bytes | Raised:
-        database, guard = self._database, _Guard(connection, self._what)
+        database, guard = self._database, Guard(connection, self._what)
         session = database.sessions(
             bind=connection, binds=None, join_transaction_mode="control_fully"
         )
@@ -155,7 +151,7 @@ class StepRow:
                 await session.close()
 
     async def _failed(
-        self, connection: AsyncConnection, guard: "_Guard", error: BaseException
+        self, connection: AsyncConnection, guard: Guard, error: BaseException
     ) -> Raised:
         """Roll back after the body, or what follows it, has raised."""
         if guard.refused is not None:
@@ -172,9 +168,7 @@ class StepRow:
             raise Contended(trouble.in_words(error))
         if isinstance(error, Exception) and lost:
             raise Disconnected(trouble.in_words(error)) from error
-        if getattr(getattr(error, "orig", None), "sqlstate", None) == _IN_FAILED_TRANSACTION:
-            return Raised(guard.spoiled(error))
-        return Raised(error)
+        return Raised(guard.explained(error))
 
 
 def _cut(error: BaseException) -> bool:
@@ -182,51 +176,3 @@ def _cut(error: BaseException) -> bool:
     return trouble.is_outage(error) or any(
         isinstance(each, ConnectionError) for each in trouble.causes(error)
     )
-
-
-class _Guard:
-    """Keeps the body from ending the transaction that is to store its result."""
-
-    def __init__(self, connection: AsyncConnection, what: str) -> None:
-        inner = connection.sync_connection
-        assert inner is not None
-        self._transaction, self._pooled = inner.get_transaction(), inner.connection
-        self._what = what
-        self.lifted = False
-        self.refused: InvalidState | None = None
-        event.listen(inner, "commit", self._committing)
-        event.listen(inner, "before_cursor_execute", self._executing)
-
-    @property
-    def invalidated(self) -> bool:
-        return not self._pooled.is_valid
-
-    def _committing(self, connection: object) -> None:
-        if not self.lifted:
-            raise self._refuse("tried to commit its session")
-
-    def _executing(self, connection: object, cursor: object, statement: str, *rest: Any) -> None:
-        if found := _ENDS_A_TRANSACTION.match(statement):
-            raise self._refuse(f"tried to execute {found[1].upper()}")
-
-    def _refuse(self, did: str) -> InvalidState:
-        self.refused = self.refused or InvalidState(
-            f"{self._what} is transactional, and {did}, so nothing that it wrote was kept. The "
-            "runtime commits when it returns, and rolls back if it raises. Use session.flush() to "
-            "send writes early, and session.begin_nested() to take back only some."
-        )
-        return self.refused
-
-    def ended(self) -> InvalidState:
-        return self._refuse("rolled back or closed its session, or went on after a failed flush")
-
-    def spoiled(self, error: BaseException) -> InvalidState:
-        refused = self._refuse("went on after one of its statements had failed")
-        refused.__cause__ = error
-        return refused
-
-    def check(self) -> None:
-        if self.refused is not None:
-            raise self.refused
-        if self._transaction is None or not self._transaction.is_active:
-            raise self.ended()

@@ -47,6 +47,10 @@ def is_outage(error: BaseException) -> bool:
     return any(state.startswith(_OUTAGES) for state in _states(error))
 
 
+def is_forbidden(error: BaseException) -> bool:
+    return "42501" in _states(error)
+
+
 def is_locked(error: BaseException) -> bool:
     codes = (getattr(each, "sqlite_errorcode", 0) & 0xFF for each in causes(error))
     return any(code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) for code in codes)

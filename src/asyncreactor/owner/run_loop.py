@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from asyncreactor.engine.maps.map import Map
 from asyncreactor.engine.nodes.compose import Scope
-from asyncreactor.engine.nodes.transaction import settle_pivots
 from asyncreactor.engine.pauses import Pauses
 from asyncreactor.engine.phase import ONLY_WAITS, Phase
 from asyncreactor.engine.ports import BLOCKED, DONE, HELD, PAUSED, STOPPED, Verdict
@@ -54,8 +53,6 @@ async def follow(run: LoadedRun) -> Ending:
         if not run.owner.role.executes:
             await run.begin_pass(Phase.FORWARD).prepare_for_worker()
             return Ending()
-        if state.backward and run.context.plan.has_transactions:
-            await settle_pivots(run.context, run.journal.log)
         if state.backward:
             root = run.begin_pass(Phase.BACKWARD)
             run.gates.stop("")

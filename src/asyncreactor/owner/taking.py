@@ -5,6 +5,7 @@ from functools import partial
 
 from asyncreactor.connection.connection import not_found
 from asyncreactor.definition.plan import Plan
+from asyncreactor.engine.nodes.transaction import settle_pivots
 from asyncreactor.errors import IncompatibleRun, RecordedError
 from asyncreactor.journal import logs
 from asyncreactor.journal import records as r
@@ -108,6 +109,12 @@ class Taking:
             return False
         if owner.missed_hint:
             run.mailbox.poke()
+        if run.context is not None and run.context.plan.has_transactions:
+            try:  # Whether it may be undone depends on this.
+                await settle_pivots(run.context, run.journal.log)
+            except BaseException as error:
+                run.trouble(error)
+                return True
         self._decide(run, info)
         if run.state.recoveries:
             await lease.flush()  # It must count even if the very next thing kills the process.
