@@ -23,13 +23,14 @@ SUITES = {
     "baseline": "workloads A to E on Redis, beside hand-written HSET calls",
     "peers": "A to E beside DBOS, Temporal, sagaz and saq, installed on first use",
     "postgres": "A to E on PostgreSQL, beside DBOS and Absurd",
-    "levelling": "throughput and table sizes on PostgreSQL over 200,000 runs that soon expire",
+    "levelling": "throughput and table sizes on PostgreSQL with runs that soon expire",
     "variants": "workers, a distributed map, undo_all, recovery, slow steps, network delay",
     "workers": "pick-up latency, and what sleeping runs cost",
     "gates": "lock hand-over latency, and the traffic of waiters",
     "scale": "large maps, long chains, wake-ups among many waits, memory and stored bytes",
     "loops": "the time of a turn, and the size of a run, after 100,000 turns",
     "service": "a page by label, a run behind another tenant's backlog, and idle schedules",
+    "encryption": "workload E with keys, beside the same without",
     "release": "A to E and a contended lock, beside release 0.1.0 from this clone",
 }
 
@@ -39,7 +40,7 @@ def parse() -> argparse.Namespace:
         prog="python -m benchmarks",
         description=__doc__,
         epilog="suites:\n"
-        + "".join(f"  {name:10}{about}\n" for name, about in SUITES.items())
+        + "".join(f"  {name:12}{about}\n" for name, about in SUITES.items())
         + "\nThe exit status is 1 after a wrong result or an error, and 0 after a missed target.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

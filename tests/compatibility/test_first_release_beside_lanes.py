@@ -1,5 +1,7 @@
 """Release 0.1.0 knows nothing of labels and lanes, and leaves them in order."""
 
+import pytest
+
 from asyncreactor import reactor, step
 from tests.compatibility.releases import FIRST, source_of
 from tests.managing.helpers import ids, work_off
@@ -39,6 +41,7 @@ def saga() -> None:
     work()
 
 
+@pytest.mark.parametrize("url", ["sqlite", "redis"], indirect=True)
 async def test_it_wakes_a_run_in_a_lane_and_expires_one_with_labels(
     processes, tmp_path, url, namespace, runtime, store
 ):

@@ -53,6 +53,19 @@ INSERT INTO tallies SELECT namespace, status, reactor, sum(runs) FROM folded
 GROUP BY namespace, status, reactor HAVING sum(runs) != 0
 ON CONFLICT (namespace, status, reactor, writer) DO UPDATE SET runs = tallies.runs + excluded.runs
 """
+_FOLD_ACTIVITY = """
+WITH folded AS (
+    DELETE FROM activity WHERE ctid = ANY(ARRAY(
+        SELECT ctid FROM activity WHERE namespace = ? AND period < ? AND writer > 0
+        FOR UPDATE SKIP LOCKED
+    )) RETURNING *
+)
+INSERT INTO activity AS a
+SELECT namespace, period, -pg_backend_pid(), sum(started), sum(completed), sum(failed) FROM folded
+GROUP BY namespace, period
+ON CONFLICT (namespace, period, writer) DO UPDATE SET started = a.started + excluded.started,
+    completed = a.completed + excluded.completed, failed = a.failed + excluded.failed
+"""
 
 
 def _lock_of(name: object) -> int:
@@ -185,7 +198,9 @@ class PostgresTransaction(Transaction):
         for number, log, n, data in chunks:
             places.append({"run": number, "log": log, "n": n, "start": start, "size": len(data)})
             start += len(data)
-        changes = {"runs": rows, "chunks": places, "tallies": tallies}
+        changes: dict[str, Any] = {"runs": rows, "chunks": places, "tallies": tallies}
+        if any(self.activity):
+            changes["activity"] = [self.period, *self.activity]
         self.ask(self._save, self.namespace, changes, b"".join([c[3] for c in chunks]), None)
 
     def _erase(self, numbers: Sequence[int]) -> None:
@@ -196,3 +211,4 @@ class PostgresTransaction(Transaction):
 
     def tidy(self) -> None:
         self.ask(_FOLD_TALLIES, self.namespace)
+        self.ask(_FOLD_ACTIVITY, self.namespace, self.period)
