@@ -4,6 +4,7 @@ import pytest
 
 from asyncreactor import LeaseLost, RunNotFound
 from asyncreactor.stores import ops
+from tests.managing.helpers import work_off
 from tests.support.sagas import launch
 from tests.support.taps import Tap
 from tests.support.waiting import eventually
@@ -46,6 +47,12 @@ async def frozen_at(hold, open_runtime, saga, **options):
         finally:
             hold.release()
             await eventually(task.done)
+
+
+async def drain(runtime):
+    """Carry the outbox, serve what is due, and stop."""
+    await runtime._application.carry_all()
+    await work_off(runtime)
 
 
 async def is_gone(run):

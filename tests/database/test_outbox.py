@@ -22,7 +22,7 @@ from asyncreactor import (
 )
 from asyncreactor.stores import ops
 from tests.database.books import write
-from tests.database.helpers import is_gone, on_postgres, once
+from tests.database.helpers import drain, is_gone, on_postgres, once
 from tests.support.ledger import Hold
 from tests.support.sagas import chain
 from tests.support.taps import Tap
@@ -106,7 +106,7 @@ async def test_a_service_without_the_code_starts_a_run_by_name(open_runtime, beg
     async with open_runtime() as gateway, begin() as session:
         await gateway.start("fulfil", {"number": 7}, id="by\0name%00", session=session)
     async with open_runtime(reactors=[fulfil]) as service:
-        assert await Worker(service).drain() == 1
+        await drain(service)
         assert (await service.get("by\0name%00").result()).unwrap() == 7
 
 
@@ -120,7 +120,7 @@ async def test_a_repeat_joins_and_other_inputs_conflict(runtime, books, begin, f
         await start(1)
         with pytest.raises(RunConflict, match="another value for `number`"):
             await start(2)
-        await Worker(runtime).drain()
+        await drain(runtime)
         await emptied(books)
     assert await books.entries() == ["+ship"]
 
@@ -143,7 +143,7 @@ async def test_an_id_that_is_taken_meanwhile_is_logged(runtime, books, begin, fu
     async with begin() as session:
         await fulfil.using(id="order", session=session).start(1)
         await fulfil.using(id="order").start(2)
-    await Worker(runtime).drain()
+    await drain(runtime)
     assert (await runtime.get("order").result()).unwrap() == 2
     assert [e["run_id"] for e in logs if e["event"] == "outbox_conflict"] == ["order"]
 
@@ -167,7 +167,7 @@ async def test_a_transactional_step_starts_a_run_with_its_writes(runtime, books,
         raise Fail("no")
 
     await chain(books.step("a", run=start), books.step("b", run=start_and_fail)).run()
-    await Worker(runtime).drain()
+    await drain(runtime)
     assert await books.entries() == ["+a", "-a", "+ship"]
 
 
@@ -221,7 +221,7 @@ async def test_a_damaged_row_holds_up_no_other(runtime, books, begin, fulfil, lo
         for name in ("damaged", "sound"):
             await fulfil.using(id=name, session=session).start(1)
     await books.query("UPDATE asyncreactor_outbox SET request = 'x' WHERE run_id = 'damaged'")
-    await Worker(runtime).drain()
+    await drain(runtime)
     assert (await books.outbox(), await books.entries()) == (["damaged"], ["+ship"])
     assert [e["run_id"] for e in logs if e["event"] == "run_incompatible"] == ["damaged"]
 
@@ -231,7 +231,7 @@ async def test_a_namespace_carries_only_its_own(open_runtime, namespace, books, 
     async with open_runtime(), begin() as session:
         await fulfil.using(id="order", session=session).start(1)
     async with open_runtime(namespace=f"{namespace}-2", reactors=[fulfil]) as other:
-        assert await Worker(other).drain() == 0
+        await drain(other)
     assert await books.outbox() == ["order"]
 
 

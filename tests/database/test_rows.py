@@ -1,7 +1,7 @@
 """Rows go when their runs do, and not before."""
 
-from asyncreactor import FOREVER, Fail, Worker, interrupt
-from tests.database.helpers import once
+from asyncreactor import FOREVER, Fail, interrupt
+from tests.database.helpers import drain, once
 from tests.support.ledger import times
 from tests.support.sagas import RUN_ID, chain, launch
 from tests.support.waiting import eventually
@@ -29,7 +29,7 @@ async def test_delete_takes_a_runs_rows_and_retry_gives_it_new_ones(runtime, boo
     await launch(chain(books.step("a"), books.step("b", run=times(1, Fail("no")))))
     await (run := runtime.get(RUN_ID)).retry()
     assert await books.step_rows() == []
-    await Worker(runtime).drain()
+    await drain(runtime)
     assert await books.entries() == ["+a", "-a", "+a", "+b"]
     assert await books.step_rows() == ["step a", "step b"]
     await run.delete()

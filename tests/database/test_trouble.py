@@ -21,7 +21,7 @@ from asyncreactor import (
 )
 from asyncreactor.stores import ops
 from tests.database.books import with_driver
-from tests.database.helpers import crash_after, frozen_at, on_postgres, once, only
+from tests.database.helpers import crash_after, drain, frozen_at, on_postgres, once, only
 from tests.support.ledger import Hold, times
 from tests.support.postgres_server import PgBouncer
 from tests.support.proxy import Proxy
@@ -93,7 +93,7 @@ async def test_a_run_aborted_while_its_pivot_commits_stays_aborted(open_runtime,
         await asyncio.wait([task := launch(saga)])
     async with open_runtime(reactors=[saga]) as heir:
         run = heir.get(RUN_ID)
-        await Worker(heir).drain()
+        await drain(heir)
         with pytest.raises(InvalidState, match="pivot"):
             await run.undo()
         assert (await run.status(), await books.entries()) == ("aborted", ["+a", "+p"])

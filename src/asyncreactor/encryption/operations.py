@@ -104,6 +104,8 @@ class Opener:
             return b""
         stamp = b"".join(found.logs.pop())
         for (log, first), chunks in zip(asked, found.logs, strict=True):
+            if log == STAMP:
+                continue
             seen = set[bytes]()
             for index, chunk in enumerate(chunks):
                 place = INBOX if log == INBOX else _place(stamp, log, first + index)

@@ -22,6 +22,7 @@ from asyncreactor.journal import logs
 from asyncreactor.journal.paths import in_turn_before
 from asyncreactor.journal.state import RunState
 from asyncreactor.owner import row_values
+from asyncreactor.owner.row_values import Cell
 from asyncreactor.owner.services import Services
 
 T = TypeVar("T")
@@ -48,35 +49,41 @@ class Transactions:
     def __init__(self, run: Transacting, database: Database) -> None:
         self._run = run
         self._database = database
+        self._cipher = run.services.connection.cipher
+        self._known_stamp: bytes | None = None
 
-    def _row(self, path: str, kind: str) -> tuple[StepRow, str]:
-        """With the name of its place in the run."""
+    def _row(self, path: str, kind: str) -> tuple[StepRow, Cell]:
         run, nonce = self._run, self._run.state.opened.nonce
         due = row_values.next_sweep(run.services, run.services.retention_of(run.state))
-        return StepRow(self._database, Key(run.id, nonce, path, kind, due)), f"{kind} {path}"
+        row = StepRow(self._database, Key(run.id, nonce, path, kind, due))
+        return row, Cell(run.id, nonce, f"{kind} {path}")
 
-    def _read(self, place: str, stored: bytes | None) -> bytes | None:
+    async def _stamp(self) -> bytes:
+        if self._known_stamp is None:
+            self._known_stamp = await row_values.stamp_of(self._run.services, self._run.id)
+        return self._known_stamp
+
+    async def _read(self, cell: Cell, stored: bytes | None) -> bytes | None:
         if stored is None:
             return None
-        run = self._run
-        names = (run.id, run.state.opened.nonce, place)
-        return row_values.read(run.services, *names, stored, logs.VALUES)[0]
+        return cell.read(self._cipher, stored, logs.VALUES, await self._stamp())[0]
 
     async def settle(self, path: str, kind: str, start: int) -> bytes | None:
         await self._run.lease.flush()  # Whatever has ruled that start out must last.
-        row, place = self._row(path, kind)
-        return self._read(place, await self._persist(row, path, partial(row.fence, start + 1)))
+        row, cell = self._row(path, kind)
+        return await self._read(cell, await self._persist(row, path, partial(row.fence, start + 1)))
 
     async def commit(
         self, path: str, kind: str, start: int, work: Callable[[Any], Awaitable[bytes]]
     ) -> bytes | BaseException | None:
-        run, (row, place) = self._run, self._row(path, kind)
+        run, (row, cell) = self._run, self._row(path, kind)
+        stamp = b"" if self._cipher.encrypts else await self._stamp()
         value = written = b""
 
         async def stored_work(session: Any) -> bytes:
             nonlocal value, written
             value = await work(session)
-            written = row_values.write(run.services, run.id, run.state.opened.nonce, place, [value])
+            written = cell.write(self._cipher, [value], stamp)
             return written
 
         attempt = partial(row.commit, start, stored_work, run.lease.confirm)
@@ -85,7 +92,7 @@ class Transactions:
         except Disconnected as lost:
             return lost.__cause__ or lost
         if not isinstance(outcome, Raised):
-            return value if outcome is written else self._read(place, outcome)
+            return value if outcome is written else await self._read(cell, outcome)
         look = partial(row.fence, start)
         if outcome.in_doubt and (await self._persist(row, path, look)) is not None:
             problem = run.failures.describe(outcome.error)

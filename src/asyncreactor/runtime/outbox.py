@@ -13,8 +13,8 @@ from asyncreactor.definition.plan import Plan
 from asyncreactor.errors import IncompatibleRun, RunConflict, StoreUnavailable
 from asyncreactor.journal import logs
 from asyncreactor.journal import records as r
-from asyncreactor.owner import row_values
 from asyncreactor.owner.new_run import NewRun
+from asyncreactor.owner.row_values import Cell
 from asyncreactor.owner.services import Services
 from asyncreactor.runtime import by_name
 from asyncreactor.stores import ops
@@ -40,8 +40,8 @@ _REQUEST = msgspec.msgpack.Decoder(Request)
 
 def read_request(services: Services, entry: Entry) -> Request:
     """Raises `IncompatibleRun`."""
-    names = (entry.run_id, entry.nonce, _PLACE)
-    request = row_values.read(services, *names, entry.request or b"", _REQUEST)
+    cell = Cell(entry.run_id, entry.nonce, _PLACE)
+    request = cell.read(services.connection.cipher, entry.request or b"", _REQUEST)
     logs.check_format(request.format)
     return request
 
@@ -100,7 +100,7 @@ async def start(
             if first is not None:
                 require_same(services, plan, run_id, first, request)
     ordered = plan is not None and any(gate._kind == "ordered_lock" for gate in plan.gates)
-    stored = row_values.write(services, run_id, nonce, _PLACE, request)
+    stored = Cell(run_id, nonce, _PLACE).write(services.connection.cipher, request)
     earlier = await writer.add(Entry(0, run_id, nonce, new.queue if ordered else None, stored))
     if earlier is not None and earlier.request is not None:
         require_same(services, plan, run_id, read_request(services, earlier), request)
