@@ -9,8 +9,11 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.chaos.stages import STAGES
+from tests.chaos import stages
+from tests.chaos.ledger import storm as ledger
 from tests.chaos.storm import storm
+
+STAGES = stages.STAGES | ledger.STAGES
 
 
 def listed(counts):
@@ -21,7 +24,7 @@ def main():
     parser = argparse.ArgumentParser(prog="nox -s chaos --", description=__doc__)
     parser.add_argument("--minutes", type=float, default=60, help="how long faults go on, in all")
     parser.add_argument("--seed", type=int, default=1, help="chooses the faults and the transfers")
-    parser.add_argument("--rate", type=float, default=50, help="runs asked for each second")
+    parser.add_argument("--rate", type=float, default=50, help="runs a second; half on a ledger")
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
     options = parser.parse_args()
     runs, faults, problems, began = Counter(), Counter(), 0, time.monotonic()
@@ -29,7 +32,8 @@ def main():
         share = STAGES[stage][1] / sum(STAGES[name][1] for name in options.stages)
         directory = Path(tempfile.mkdtemp(prefix=f"chaos-{stage}-"))
         plan = {"seconds": options.minutes * 60 * share, "seed": options.seed, "rate": options.rate}
-        counts, done, wrong = asyncio.run(storm(stage, directory, **plan))
+        run = ledger.storm if stage in ledger.STAGES else storm
+        counts, done, wrong = asyncio.run(run(stage, directory, **plan))
         print(f"{stage}: {listed(counts)}\n  {done.total()} faults: {listed(done)}", flush=True)
         if wrong:
             print(*wrong[:20], f"{len(wrong)} problems. The logs are in {directory}", sep="\n")

@@ -7,6 +7,7 @@ import asyncio
 import itertools
 import signal
 import sys
+from functools import partial
 
 import asyncreactor as ar
 from tests.chaos.orders import OLD, TURNS, order
@@ -37,12 +38,12 @@ async def attend(run, status):
     return None
 
 
-async def send(run_id, runtime, reactors, log, *, queued):
+async def send(runtime, reactors, log, run_id, number):
     saga, *inputs = order(run_id)
     chosen, run = reactors[saga.name].using(id=run_id), runtime.get(run_id)
     log.write("ask", run_id)
     try:
-        if queued:
+        if number % 4 == 3:
             await chosen.start(*inputs)
             log.write("told", run_id, result="pending")
             await attend(run, "pending")
@@ -54,15 +55,13 @@ async def send(run_id, runtime, reactors, log, *, queued):
         log.write("refused", run_id, result=type(error).__name__)
 
 
-async def call(runtime, reactors, name, log, rate):
+async def call(name, send, rate):
     room, loop = asyncio.Semaphore(MOST_IN_FLIGHT), asyncio.get_running_loop()
     due = loop.time()
     async with asyncio.TaskGroup() as sending:
         for number in itertools.count():
             await room.acquire()
-            task = sending.create_task(
-                send(f"{name}-{number}", runtime, reactors, log, queued=number % 4 == 3)
-            )
+            task = sending.create_task(send(f"{name}-{number}", number))
             task.add_done_callback(lambda _: room.release())
             due = max(due + 1 / rate, loop.time() - 1)
             await asyncio.sleep(due - loop.time())
@@ -88,7 +87,7 @@ async def main(role, name, url, log_path, rate):
                     print("ready")
                     if role == "worker":
                         return await work(runtime)
-                    return await call(runtime, reactors, name, log, float(rate))
+                    return await call(name, partial(send, runtime, reactors, log), float(rate))
             except ar.StoreUnavailable:
                 if opened:
                     raise

@@ -12,7 +12,7 @@ from tests.chaos.member import attend
 from tests.chaos.orders import order
 from tests.support.waiting import eventually
 
-_UNFINISHED = ("pending", "running", "rolling_back", "paused", "aborted")
+UNFINISHED = ("pending", "running", "rolling_back", "paused", "aborted")
 PATIENCE = 60
 
 
@@ -76,7 +76,7 @@ async def _come_to_rest(runtime):
                 await attend(runtime.get(run.id), run.status)
 
     while True:
-        waiting = [run for s in _UNFINISHED async for run in runtime.list(status=s)]
+        waiting = [run for s in UNFINISHED async for run in runtime.list(status=s)]
         await asyncio.gather(*(help_out(run) for run in waiting if "/" not in run.id))
         held = [gate for gate in await runtime.gates() if gate.holders or gate.waiters]
         if len(waiting) < fewest:
@@ -84,6 +84,6 @@ async def _come_to_rest(runtime):
         late = time.monotonic() > deadline
         if late or not (waiting or held):
             runs = [run async for run in runtime.list()]
-            if late or not any(run.status in _UNFINISHED for run in runs):
+            if late or not any(run.status in UNFINISHED for run in runs):
                 return runs, held
         await asyncio.sleep(0.3)

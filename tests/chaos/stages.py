@@ -77,14 +77,14 @@ async def redis(directory, dice):
 
 
 @contextlib.asynccontextmanager
-async def postgres(directory, dice):
+async def postgres(directory, dice, request=b'"chunks"'):
     with PostgresServer() as server:
         async with Proxy(server.url) as proxy:
             faults = _blocking(
                 postgres_restart=lambda: _restart(server, dice),
                 killed_connections=lambda: _cut_off_clients(server, dice),
             )
-            yield proxy.url, faults | _bad_network(proxy, dice, b'"chunks"')
+            yield proxy.url, faults | _bad_network(proxy, dice, request)
 
 
 @contextlib.asynccontextmanager

@@ -23,7 +23,8 @@ ROLES = ("worker", "worker", "caller", "caller")
 class Crew:
     """The processes. One that is killed or told to stop is replaced at once."""
 
-    def __init__(self, processes, dice, arguments):
+    def __init__(self, processes, dice, module, arguments):
+        self._module = module
         self._processes, self._dice, self._arguments = processes, dice, arguments
         self._numbers = itertools.count()
         self._thaws = {}
@@ -34,7 +35,7 @@ class Crew:
     async def hire(self, role, old=None):
         name = f"{OLD if old else ''}{role}{self._dice.getrandbits(24):06x}{next(self._numbers)}"
         process = await self._processes.python(
-            "-m", "tests.chaos.member", role, name, *self._arguments, env=old
+            "-m", self._module, role, name, *self._arguments, env=old
         )
         self.members.append((role, process))
         self.old |= {process.pid: old} if old else {}
@@ -97,37 +98,43 @@ class Crew:
         return [f"a process ended with {p.returncode}:\n{p.output[-3000:]}" for p in broken]
 
 
+async def do_faults(crew, faults, dice, seconds, gap, only, old=None):
+    """Hire the crew, and do each fault once and more for `seconds`. Gives how many of each."""
+    faults = faults | {
+        "sigkill": lambda: crew.end(signal.SIGKILL),
+        "sigterm": lambda: crew.end(signal.SIGTERM),
+        "sigstop": crew.freeze,
+    }
+    for role in ROLES:
+        await crew.hire(role, old)
+    for _, process in crew.members:
+        await process.line("ready", timeout=PATIENCE)
+    deadline, deck, done = time.monotonic() + seconds, list(only or faults), Counter()
+    while deck or crew.outdated or time.monotonic() < deadline:
+        dice.shuffle(deck)
+        # A failover takes seconds in which nothing runs, so the others come more often.
+        weights = [1 if "failover" in name else 3 for name in faults]
+        name = deck.pop() if deck else dice.choices(list(faults), weights)[0]
+        await asyncio.sleep(dice.uniform(0.5, 1.5) * gap)
+        await faults[name]()
+        done[name] += 1
+        # The upgrade takes up the middle third of the time.
+        behind = len(crew.outdated)
+        if behind and deadline - time.monotonic() < seconds / 3 * (1 + behind / len(ROLES)):
+            await crew.upgrade()
+    return done
+
+
 async def storm(stage, directory, *, seconds, seed, rate=50, gap=1.5, only=None):
     """Every fault of the stage at least once, and more for `seconds`. Gives counts and problems."""
-    dice, log, done = random.Random(f"{stage} {seed}"), directory / "effects.log", Counter()
+    dice, log = random.Random(f"{stage} {seed}"), directory / "effects.log"
     async with STAGES[stage][0](directory, dice) as (url, faults):
-        with _quiet(Processes(directory), directory / "output.log") as processes:
-            crew = Crew(processes, dice, (url, log, rate / ROLES.count("caller")))
-            signals = {
-                "sigkill": lambda: crew.end(signal.SIGKILL),
-                "sigterm": lambda: crew.end(signal.SIGTERM),
-                "sigstop": crew.freeze,
-            }
-            faults |= signals
+        with quiet(Processes(directory), directory / "output.log") as processes:
+            arguments = (url, log, rate / ROLES.count("caller"))
+            crew = Crew(processes, dice, "tests.chaos.member", arguments)
             old = source_of(FIRST, directory / "old") if stage.endswith("upgrade") else None
-            for role in ROLES:
-                await crew.hire(role, old)
-            for _, process in crew.members:
-                await process.line("ready", timeout=PATIENCE)
-            deadline, deck = time.monotonic() + seconds, list(only or faults)
-            while deck or crew.outdated or time.monotonic() < deadline:
-                dice.shuffle(deck)
-                # A failover takes seconds in which nothing runs, so the others come more often.
-                weights = [1 if "failover" in name else 3 for name in faults]
-                name = deck.pop() if deck else dice.choices(list(faults), weights)[0]
-                await asyncio.sleep(dice.uniform(0.5, 1.5) * gap)
-                await faults[name]()
-                done[name] += 1
-                # The upgrade takes up the middle third of the time.
-                behind = len(crew.outdated)
-                if behind and deadline - time.monotonic() < seconds / 3 * (1 + behind / len(ROLES)):
-                    await crew.upgrade()
-            await _work_flows_again(log)
+            done = await do_faults(crew, faults, dice, seconds, gap, only, old)
+            await work_flows_again(log)
             await crew.dismiss("caller")
             statuses, wrong = await settle(url, log)
             await crew.dismiss("worker")
@@ -148,7 +155,7 @@ def _shared_runs(lines, old_pids):
 
 
 @contextlib.contextmanager
-def _quiet(processes, path):
+def quiet(processes, path):
     """What the processes wrote goes to a file."""
     try:
         yield processes
@@ -157,7 +164,7 @@ def _quiet(processes, path):
             processes.__exit__()
 
 
-async def _work_flows_again(log):
+async def work_flows_again(log):
     """After the last fault, the processes that lived through it must complete runs again."""
     start = log.stat().st_size
 
