@@ -23,6 +23,7 @@ SUITES = {
     "baseline": "workloads A to E on Redis, beside hand-written HSET calls",
     "peers": "A to E beside DBOS, Temporal, sagaz and saq, installed on first use",
     "postgres": "A to E on PostgreSQL, beside DBOS and Absurd",
+    "transactions": "A and B with transactional steps on PostgreSQL, beside DBOS",
     "levelling": "throughput and table sizes on PostgreSQL with runs that soon expire",
     "variants": "workers, a distributed map, undo_all, recovery, slow steps, network delay",
     "workers": "pick-up latency, and what sleeping runs cost",
@@ -40,7 +41,7 @@ def parse() -> argparse.Namespace:
         prog="python -m benchmarks",
         description=__doc__,
         epilog="suites:\n"
-        + "".join(f"  {name:12}{about}\n" for name, about in SUITES.items())
+        + "".join(f"  {name:14}{about}\n" for name, about in SUITES.items())
         + "\nThe exit status is 1 after a wrong result or an error, and 0 after a missed target.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -76,6 +76,12 @@ def calls_file(url, format=1):
     return folder(format) / f"{'sqlite' if url.startswith('sqlite') else 'redis'}-calls.jsonl"
 
 
+def application_file(url, format):
+    """The application's own SQLite database that goes with this store's fixture."""
+    calls = calls_file(url, format)
+    return calls.with_name(calls.name.replace("calls.jsonl", "application.sql"))
+
+
 def folder(format):
     return FIXTURES.with_name(f"format_{format}")
 

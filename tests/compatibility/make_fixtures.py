@@ -19,12 +19,16 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
+from sqlalchemy.ext.asyncio import create_async_engine
+
 from asyncreactor import FOREVER, Fail, Halt, InvalidPayload, Runtime, Schedule, Skip, Worker
+from asyncreactor.owner.transactions import Transactions
 from asyncreactor.stores.postgres import schema
 from asyncreactor.stores.redis import script
 from tests.compatibility import dumps
 from tests.compatibility import flow_sagas as flow
 from tests.compatibility import sagas as s
+from tests.compatibility import transactional_sagas as tx
 from tests.support.ledger import Hold, times
 from tests.support.postgres_schemas import Schemas, set_clock
 from tests.support.postgres_server import PostgresServer
@@ -184,30 +188,66 @@ async def populate_2_encrypted(stage):
     await stage.runtime.schedules.pause("yearly")
 
 
+async def populate_2_transactional(stage):
+    """In the clear and encrypted: commits that the store has not heard of, and starts."""
+    runtime, commit = stage.runtime, Transactions.commit
+    engine = runtime._application.database.engine
+
+    async def unheard(run_id, at, actions=None):
+        async def commit_and_stall(self, path, kind, *rest):
+            outcome = await commit(self, path, kind, *rest)
+            if f"{kind} {path}" == at:
+                await hold()
+            return outcome
+
+        hold = Hold()
+        stage.script(run_id, actions or {})
+        with mock.patch.object(Transactions, "commit", commit_and_stall):
+            stage.blocked.append(asyncio.create_task(tx.transfer.using(id=run_id).run(10)))
+            await hold.reached()
+
+    async with engine.begin() as connection:
+        await connection.exec_driver_sql(tx.TABLE)
+    for suffix in ("", "-sealed"):
+        with mock.patch.object(runtime._cipher, "encrypts", bool(suffix)):
+            await unheard(f"unheard{suffix}", "step a")
+            async with engine.begin() as connection:
+                await tx.transfer.using(id=f"queued{suffix}", session=connection).start(10)
+    await unheard("undo-unheard", "undo a", {"run b": Fail("declined")})
+    await stage.block("cut-off", tx.transfer, 10, at="run b")
+
+
 POPULATE = {
     "1": populate_1,
     "2": populate_2,
     "2_service": populate_2_service,
     "2_encrypted": populate_2_encrypted,
+    "2_transactional": populate_2_transactional,
 }
 
 
-async def capture(url, dump, populate):
+async def capture(url, dump, populate, application):
+    """`application` is a file for the database of transactional steps, if there are any."""
     world = s.World()
     century = timedelta(days=36_500)
-    keys = [dumps.KEY] if populate is populate_2_encrypted else []
-    runtime = Runtime(url, namespace=dumps.NAMESPACE, retention=century, state=world, keys=keys)
+    keys = [dumps.KEY] if populate is populate_2_encrypted or application else []
+    engine = application and create_async_engine(f"sqlite+aiosqlite:///{application}")
+    runtime = Runtime(
+        url, namespace=dumps.NAMESPACE, retention=century, state=world, keys=keys, database=engine
+    )
     if url.startswith("sqlite"):
         store_of(runtime).clock = lambda: time.time() - BACK
     async with runtime:
         await runtime.gates()  # Any operation tells the runtime what the script's clock says.
         stage = Stage(runtime, world)
         await populate(stage)
-        text = dump(url)
+        text, rows = dump(url), application and dumps.dump_sqlite(application)
         for task in stage.blocked:
             task.cancel()
         await asyncio.gather(*stage.blocked, return_exceptions=True)
-    return text, world.calls
+    if engine:
+        await engine.dispose()
+    return text, world.calls, rows
 
 
 def frame_without_folders(_, frame, **options):
@@ -243,8 +283,11 @@ def main(format):
             (dumps.POSTGRES / f"format_{format}.jsonl", postgres_url, dumps.dump_postgres),
         ):
             if not path.exists():
-                text, calls = asyncio.run(capture(url, dump, POPULATE[format]))
+                application = f"{folder}/{path.name}.db" if "transactional" in format else None
+                text, calls, rows = asyncio.run(capture(url, dump, POPULATE[format], application))
                 write_new(path, text)
+                if rows:
+                    write_new(dumps.application_file(url, format), rows)
                 write_new(
                     dumps.calls_file(url, format), "".join(f"{json.dumps(c)}\n" for c in calls)
                 )
