@@ -1,5 +1,6 @@
 import pytest
 from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy.pool import AsyncAdaptedQueuePool
 
 import asyncreactor
 from asyncreactor.database import schema
@@ -7,7 +8,13 @@ from tests.database.books import Books, create_entries, with_driver
 from tests.support.postgres_server import new_database, query
 
 
-@pytest.fixture(params=["redis-asyncpg", "postgres-psycopg", "sqlite-aiosqlite"])
+@pytest.fixture(
+    params=[
+        "redis-asyncpg",
+        pytest.param("postgres-psycopg", marks=pytest.mark.long),
+        "sqlite-aiosqlite",
+    ]
+)
 def pair(request):
     """A store and a driver. They never meet, so each of them once is enough."""
     return request.param
@@ -37,6 +44,8 @@ async def make_engine(database_url):
     made = []
 
     def make(url=database_url, **options):
+        if url.endswith(".db"):  # Older releases of SQLAlchemy give such an engine no pool.
+            options["poolclass"] = AsyncAdaptedQueuePool
         made.append(create_async_engine(url, **options))
         return made[-1]
 

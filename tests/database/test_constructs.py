@@ -122,7 +122,9 @@ async def crash_at(number, runtime, saga, run_id):
     return tap.dead
 
 
-@pytest.mark.parametrize("ending", ["completes", "fails", "is undone"])
+@pytest.mark.parametrize(
+    "ending", [pytest.param("completes", marks=pytest.mark.long), "fails", "is undone"]
+)
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
     "pair",
