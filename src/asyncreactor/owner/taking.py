@@ -5,6 +5,7 @@ from functools import partial
 
 from asyncreactor.connection.connection import not_found
 from asyncreactor.definition.plan import Plan
+from asyncreactor.engine.nodes.transaction import settle_pivots
 from asyncreactor.errors import IncompatibleRun, RecordedError
 from asyncreactor.journal import logs
 from asyncreactor.journal import records as r
@@ -27,7 +28,7 @@ def create(owner: Owner, new: NewRun, then: Sequence[r.RunRecord] = ()) -> None:
     opened, plan, filed = new.opened, new.plan, new.filed
     run = owner.load(logs.Journal(opened, new.inputs), plan, new.queue)
     lane = new.queue if filed is None else lanes.lane(new.queue, filed.priority, filed.fair)
-    stored_format = 1 if plan is None else plan.format
+    stored_format = new.format if plan is None else plan.format
     ttl = run.connection.ttl
     owner.lease.opening = ops.Opening(
         stored_format, opened.reactor, lane, ttl, new.kept, new.replaces, new.deadline
@@ -112,6 +113,12 @@ class Taking:
             return False
         if owner.missed_hint:
             run.mailbox.poke()
+        if run.context is not None and run.context.plan.has_transactions:
+            try:  # Whether it may be undone depends on this.
+                await settle_pivots(run.context, run.journal.log)
+            except BaseException as error:
+                run.trouble(error)
+                return True
         self._decide(run, info)
         if run.state.recoveries:
             await lease.flush()  # It must count even if the very next thing kills the process.
@@ -146,6 +153,8 @@ class Taking:
             plan = self._plan
             if plan is None or plan.version != state.opened.version:
                 plan = services.plan(state.opened)
+            if (lack := services.lacks_database(plan)) is not None:
+                raise IncompatibleRun(lack)
             if admission.is_pending(state):
                 admitted = admission.Admission(services, plan, journal, main)
             if admitted is None or admitted.refusal is None:
@@ -236,6 +245,8 @@ async def join_board(owner: Owner) -> bool:
     found = await services.connection.read(lease.run_id, logs.MAIN, logs.INPUTS)
     opened = logs.read_journal(found.info.format, *found.logs).run.opened
     plan = services.plan(opened)
+    if (lack := services.lacks_database(plan)) is not None:
+        raise IncompatibleRun(lack)
     join = ops.Join(lease.run_id, lease.token, lease.board, services.connection.ttl)
     if await services.connection.send(join) == ops.LOST:
         return False
