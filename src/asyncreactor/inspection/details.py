@@ -36,6 +36,8 @@ class NodeDetails:
     lost: bool = False
     #: The status of the run that a spawn made, or "gone".
     spawned_status: str = ""
+    #: The first turn of a loop that is still kept.
+    oldest_turn: int = 0
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -154,5 +156,6 @@ async def _nodes(part: Part) -> dict[str, NodeDetails]:
             won=bool(race) and stored.whole(race).done and whole.done and not whole.lost,
             lost=whole.lost,
             spawned_status=statuses.get(path, ""),
+            oldest_turn=stored.turns(path).start,
         )
     return details

@@ -16,7 +16,7 @@ def digest(*parts: object) -> str:
 
 def of_summary(info: ops.RunInfo) -> str:
     """Nothing is written without a lease, so this tells one abort or pause from the next."""
-    return digest(info.created, info.status, info.epoch)
+    return digest(*info.seen)
 
 
 def of_journal(info: ops.RunInfo, journal: Journal) -> str:

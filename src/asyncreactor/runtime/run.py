@@ -153,7 +153,7 @@ class Run(Generic[R_co]):
         """
         return await sending.send(self._runtime._services, self.id, name, payload, id, revision)
 
-    async def _again(self, id: str | None = None, revision: str | None = None) -> "Run[R_co]":
+    async def _again(self, id: str | None, revision: str | None) -> "Run[R_co]":
         """Start a new run with the same inputs, unless one has this `id` already."""
         services, run_id = self._runtime._services, self._runtime._run_id(id)
         found = await stored.load(services, self.id)

@@ -22,8 +22,8 @@ OPERATOR = 2**52
 OK, LOST, EXISTS, MAIL, CLOSED = 0, -1, -2, -3, -4
 
 
-#: A run's `created`, `epoch` and `status`, as they were read.
-Seen = tuple[int, int, str]
+#: A run's `created`, `updated`, `epoch` and `status`, as they were read.
+Seen = tuple[int, int, int, str]
 
 
 class Blob(bytes):
@@ -68,7 +68,7 @@ class RunInfo(msgspec.Struct):
 
     @property
     def seen(self) -> Seen:
-        return self.created, self.epoch, self.status
+        return self.created, self.updated, self.epoch, self.status
 
 
 class Snapshot(msgspec.Struct):

@@ -72,7 +72,7 @@ class Run(Extensible):
     failed: bool = False
 
     def is_as(self, seen: Seen | None) -> bool:
-        return seen is None or tuple(seen) == (self.created, self.epoch, self.status)
+        return seen is None or tuple(seen) == (self.created, self.updated, self.epoch, self.status)
 
     @property
     def position(self) -> str:

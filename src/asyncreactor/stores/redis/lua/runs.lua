@@ -161,7 +161,9 @@ local function acquire(p, id, run, token, ttl)
 end
 
 local function is_as_expected(run, seen)
-  return not seen or (run.created == seen[1] and run.epoch == seen[2] and run.status == seen[3])
+  if not seen then return true end
+  return run.created == seen[1] and run.updated == seen[2] and run.epoch == seen[3]
+    and run.status == seen[4]
 end
 
 local function inbox_length(p, id)
