@@ -2,14 +2,18 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from asyncreactor.values.signatures import signature
 
-Action: TypeAlias = Literal["view", "undo", "cancel", "recover", "dismiss", "resume", "again"]
+Action: TypeAlias = Literal[
+    "view", "undo", "cancel", "recover", "dismiss", "resume", "again",
+    "repair", "retry", "delete", "send", "bulk",
+    "pause_schedule", "resume_schedule", "trigger_schedule", "backfill_schedule", "delete_schedule",
+]  # fmt: skip
 Authorize: TypeAlias = Callable[[Request, Action], bool | Awaitable[bool]]
 
 
@@ -29,12 +33,17 @@ class Access:
     def read_only(self) -> bool:
         return self._authorize is None
 
-    async def require(self, request: Request, action: Action) -> None:
-        if action != "view":
+    async def require(self, request: Request, *actions: Action) -> None:
+        if actions != ("view",):
             _refuse_forgery(request)
-        if not await self._allows(request, action):
-            reason = "this dashboard is read-only" if self.read_only else "you are not authorized"
-            raise HTTPException(403, f"`{action}` was refused: {reason}")
+        await self.permit(request, *actions)
+
+    async def permit(self, request: Request, *actions: Action) -> None:
+        """For a page that only leads to these actions, and so may be reached from anywhere."""
+        reason = "this dashboard is read-only" if self.read_only else "you are not authorized"
+        for action in actions:
+            if not await self._allows(request, action):
+                raise HTTPException(403, f"`{action}` was refused: {reason}")
 
     async def among(self, request: Request, actions: Iterable[Action]) -> list[Action]:
         """Those of the actions that this user may take."""
@@ -46,6 +55,15 @@ class Access:
             except HTTPException:
                 continue
         return allowed
+
+    async def role(self, request: Request) -> str:
+        """A label for a user who may take no action at all."""
+        if self.read_only:
+            return "Read-only"
+        for action in get_args(Action):
+            if action != "view" and await self.among(request, [action]):
+                return ""
+        return "View only"
 
     async def _allows(self, request: Request, action: Action) -> bool:
         if self._authorize is None:

@@ -4,101 +4,114 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from asyncreactor import InvalidState, Run, Status
+from asyncreactor import InvalidState, Run
 from asyncreactor.basics.log import log
 from asyncreactor.dashboard.access import Action
-from asyncreactor.inspection import RunReport
-from asyncreactor.outcomes import ENDED
 
-ACTIONS: tuple[Action, ...] = ("undo", "recover", "cancel", "dismiss", "resume", "again")
+ON_RUNS: tuple[Action, ...] = (
+    *("undo", "recover", "cancel", "dismiss", "resume", "again"),
+    *("repair", "retry", "delete", "send"),
+)
+IN_BULK: tuple[Action, ...] = ("recover", "repair", "undo", "cancel", "retry", "dismiss", "delete")
 
 #: Seconds for which a request waits for its action, which then goes on without it.
 PATIENCE = 2.0
+_AT_ONCE = 10
+_MOST_FAILURES_KEPT = 1000
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Order:
+    """What an operator asked for. `once` is the same in each repeat of one request."""
+
+    action: Action
+    revision: str | None = None
+    once: str | None = None
+    reason: str | None = None
+    force: bool = False
+    #: An interrupt's path, or for `send` its name.
+    target: str = ""
+    payload: object = None
 
 
 @dataclass(frozen=True, slots=True)
-class Taken:
-    """`run` is the one to look at next, which after `again` is the new one."""
+class LateFailure:
+    """Of an action that had outlived its request."""
 
-    run: Run[Any]
-    finished: bool
-
-
-def applicable(report: RunReport) -> list[Action]:
-    """The actions that are worth offering. The run itself refuses those that are not allowed."""
-    summary, status = report.summary, report.summary.status
-    left = bool(report.rollback_failures or report.unfinished or report.cut_off)
-    rolling_back = status is Status.ROLLING_BACK or bool(report.unfinished)
-    undoable = {
-        Status.FAILED: left,
-        Status.CANCELLED: left or bool(report.in_place),
-        Status.ROLLING_BACK: not summary.live,
-    }
-    offered: dict[Action, bool] = {
-        "undo": undoable.get(status, True) and not report.pivoted,
-        "recover": status is Status.ABORTED or (left and status not in ENDED and not summary.live),
-        "cancel": status not in ENDED and not rolling_back,
-        "dismiss": status in ENDED and summary.attention,
-        "resume": bool(awaited(report)),
-        "again": status in ENDED,
-    }
-    return [action for action in ACTIONS if offered[action]]
-
-
-def awaited(report: RunReport) -> list[str]:
-    """The paths of the interrupts that wait for a payload, those on the page first."""
-    shown = [n.path for n in report.nodes if n.kind == "interrupt" and n.state == "paused"]
-    return list(dict.fromkeys([*shown, *report.waiting]))
+    action: Action
+    at: datetime
+    problem: str
 
 
 class Actions:
     def __init__(self) -> None:
         # The loop keeps no task alive. These end, at the latest, when their runtime closes.
         self._tasks: dict[asyncio.Task[Any], str] = {}
+        self._unattended: set[asyncio.Task[Any]] = set()
+        #: By run id, until the next action on that run.
+        self.late_failures: dict[str, LateFailure] = {}
 
     def under_way(self, run_id: str) -> bool:
         return run_id in self._tasks.values()
 
-    async def take(self, run: Run[Any], action: Action, path: str, payload: object) -> Taken:
-        """Raises what the run refuses with. Cancelling this does not cancel the action."""
-        calls: dict[Action, Callable[[], Awaitable[object]]] = {
-            "undo": run.undo,
-            "recover": run.recover,
-            "cancel": run.cancel,
-            "dismiss": run.dismiss,
-            "resume": partial(run.resume, path, payload),
-            "again": run._again,
-        }
-        log(logging.INFO, "dashboard_action", run_id=run.id, action=action)
-        task = asyncio.create_task(_contain(calls[action]), name=f"asyncreactor.dashboard.{action}")
-        self._tasks[task] = run.id
-        task.add_done_callback(partial(self._forget, action))
+    async def take(self, orders: list[tuple[Run[Any], Order]]) -> list["asyncio.Task[Any]"]:
+        """Start them, and wait a little. Cancelling this does not cancel them."""
+        room = asyncio.Semaphore(_AT_ONCE)
+        tasks = [self._start(run, order, room) for run, order in orders]
         # Nothing but the reply tells the operator the new run's id.
-        await asyncio.wait([task], timeout=None if action == "again" else PATIENCE)
-        if not task.done():
-            return Taken(run, finished=False)
-        result = task.result()
-        return Taken(result if isinstance(result, Run) else run, finished=True)
+        patient = any(order.action == "again" for _, order in orders)
+        try:
+            await asyncio.wait(tasks, timeout=None if patient else PATIENCE)
+        finally:
+            self._unattended.update(task for task in tasks if not task.done())
+        return tasks
 
-    def _forget(self, action: Action, task: asyncio.Task[Any]) -> None:
+    def _start(self, run: Run[Any], order: Order, room: asyncio.Semaphore) -> "asyncio.Task[Any]":
+        log(logging.INFO, "dashboard_action", run_id=run.id, action=order.action)
+        name = f"asyncreactor.dashboard.{order.action}"
+        task = asyncio.create_task(_contain(_call(run, order), room), name=name)
+        self._tasks[task] = run.id
+        self.late_failures.pop(run.id, None)
+        task.add_done_callback(partial(self._forget, order.action))
+        return task
+
+    def _forget(self, action: Action, task: "asyncio.Task[Any]") -> None:
         run_id = self._tasks.pop(task)
         if not task.cancelled() and (error := task.exception()):
             problem = f"{type(error).__name__}: {error}"
-            log(
-                logging.WARNING,
-                "dashboard_action_failed",
-                run_id=run_id,
-                action=action,
-                problem=problem,
-            )
+            fields = {"run_id": run_id, "action": action, "problem": problem}
+            log(logging.WARNING, "dashboard_action_failed", **fields)
+            if task in self._unattended:
+                self.late_failures[run_id] = LateFailure(action, datetime.now(UTC), str(error))
+                if len(self.late_failures) > _MOST_FAILURES_KEPT:
+                    del self.late_failures[next(iter(self.late_failures))]
+        self._unattended.discard(task)
 
 
-async def _contain(call: Callable[[], Awaitable[object]]) -> object:
+def _call(run: Run[Any], order: Order) -> Callable[[], Awaitable[object]]:
+    calls: dict[Action, Callable[..., Awaitable[object]]] = {
+        "undo": partial(run.undo, reason=order.reason),
+        "recover": run.recover,
+        "cancel": partial(run.cancel, reason=order.reason),
+        "dismiss": run.dismiss,
+        "resume": partial(run.resume, order.target, order.payload),
+        "again": partial(run._again, order.once),
+        "repair": run.repair,
+        "retry": partial(run.retry, force=order.force),
+        "delete": run.delete,
+        "send": partial(run.send, order.target, order.payload, order.once),
+    }
+    return partial(calls[order.action], revision=order.revision)
+
+
+async def _contain(call: Callable[[], Awaitable[object]], room: asyncio.Semaphore) -> object:
     """An interruption that a step or hook raises aborts its run, and must not end the server."""
     try:
-        return await call()
+        async with room:
+            return await call()
     except (SystemExit, MemoryError, asyncio.CancelledError) as error:
         raise InvalidState(f"the action was interrupted by {type(error).__name__}") from None

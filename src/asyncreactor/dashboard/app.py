@@ -7,13 +7,22 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from asyncreactor import ReactorError, Runtime
+from asyncreactor.dashboard import parameters
 from asyncreactor.dashboard.access import Access, Authorize
-from asyncreactor.dashboard.views import Views, refusal
+from asyncreactor.dashboard.site import Site, refusal
+from asyncreactor.dashboard.views.acting import Acting
+from asyncreactor.dashboard.views.bulk import Bulk
+from asyncreactor.dashboard.views.listing import Listing, Reasons
+from asyncreactor.dashboard.views.overview import Overview
+from asyncreactor.dashboard.views.run import RunPage
+from asyncreactor.dashboard.views.schedules import SchedulesPage
 
 _LARGEST_BODY = 2**20
 _HEADERS = {
@@ -39,28 +48,43 @@ def create_dashboard(
     """
     if isinstance(hosts, str):
         raise TypeError(f"hosts takes a list of names, as in hosts=[{hosts!r}]")
-    views = Views(runtime, Access(authorize))
-    routes: list[BaseRoute] = [
-        Route("/", views.overview),
-        Route("/api/overview", views.overview),
-        Mount("/static", StaticFiles(packages=[("asyncreactor.dashboard", "static")])),
-    ]
-    for prefix in ("", "/api"):
-        routes += [
-            Route(prefix + "/runs", views.runs),
-            Route(prefix + "/runs/{id:path}", views.run),
-            Route(prefix + "/runs/{id:path}/{action}", views.act, methods=["POST"]),
-        ]
     middleware = [Middleware(_with_headers), Middleware(_with_body_limit)]
     if hosts is not None:
         middleware.append(
             Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)
         )
     return Starlette(
-        routes=routes,
+        routes=_routes(Site(runtime, Access(authorize))),
         middleware=middleware,
         exception_handlers={HTTPException: refusal, ReactorError: refusal},
     )
+
+
+def _routes(site: Site) -> list[BaseRoute]:
+    reasons, run, bulk, schedules = Reasons(site), RunPage(site), Bulk(site), SchedulesPage(site)
+    overview, listing, acting = Overview(site, reasons), Listing(site, reasons), Acting(site, run)
+
+    async def run_or_list(request: Request) -> Response:
+        return await (run.show if parameters.run_id(request) else listing.show)(request)
+
+    routes: list[BaseRoute] = [
+        Route("/", site.viewing(overview.show)),
+        Route("/api/overview", site.viewing(overview.show)),
+        Route("/api/ping", site.viewing(overview.ping)),
+        Route("/bulk", site.viewing(bulk.preview)),
+        Mount("/static", StaticFiles(packages=[("asyncreactor.dashboard", "static")])),
+    ]
+    for prefix in ("", "/api"):
+        routes += [
+            Route(prefix + "/runs", site.viewing(listing.show)),
+            Route(prefix + "/runs/{id:path}", site.viewing(run_or_list)),
+            Route(prefix + "/runs/{id:path}/{action}", acting.act, methods=["POST"]),
+            Route(prefix + "/bulk/{action}", bulk.act, methods=["POST"]),
+            Route(prefix + "/schedules", site.viewing(schedules.show)),
+            Route(prefix + "/schedules/{id:path}/{action}", schedules.act, methods=["POST"]),
+            Route(prefix + "/gates", site.viewing(overview.gates)),
+        ]
+    return routes
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:
