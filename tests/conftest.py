@@ -1,4 +1,5 @@
 import logging
+import os
 import signal
 import uuid
 
@@ -14,7 +15,7 @@ from tests.support.processes import EffectLog, Processes
 from tests.support.servers import Cluster
 from tests.support.shared_redis import delete_namespace, shared_redis
 from tests.support.store_clock import StoreClock
-from tests.support.stores import stores
+from tests.support.stores import is_left_out, stores
 from tests.support.waiting import library_tasks
 
 
@@ -22,6 +23,10 @@ def pytest_configure():
     # A shell starts a background job with SIGINT ignored, and child processes would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [test for test in items if not is_left_out(test)]
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -32,6 +37,9 @@ def pytest_terminal_summary(terminalreporter):
 def _no_ambient_store(monkeypatch):
     """A developer's own ASYNCREACTOR_URL must never receive a test's runs."""
     monkeypatch.delenv("ASYNCREACTOR_URL", raising=False)
+    monkeypatch.delenv("ASYNCREACTOR_KEYS", raising=False)
+    if keys := os.environ.get("ASYNCREACTOR_TEST_KEYS"):
+        monkeypatch.setenv("ASYNCREACTOR_KEYS", keys)
 
 
 @pytest.fixture(autouse=True)
@@ -107,7 +115,7 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'runs.db'}"
 
 
-@pytest.fixture(params=stores("sqlite", "redis"))
+@pytest.fixture(params=stores("sqlite", "redis", sampled=("postgres", "pgbouncer")))
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 

@@ -7,11 +7,16 @@ from pathlib import Path
 
 import redis
 
+from tests.support.postgres_schemas import connect, schema_of, tables
 from tests.support.shared_redis import namespace_keys
 
 FIXTURES = Path(__file__).with_name("format_1")
+#: PostgreSQL's first schema, and in it the rows of each fixture.
+POSTGRES = FIXTURES.with_name("postgres_1")
 #: The namespace in the fixtures.
 NAMESPACE = "fixture"
+#: The key of those that are encrypted.
+KEY = bytes(range(32))
 
 
 def sqlite_file(url):
@@ -25,7 +30,7 @@ def dump_sqlite(url):
         return "\n".join([*pragmas, *db.iterdump(), ""])
 
 
-def dump_redis(url):
+def dump_redis(url, namespace=NAMESPACE):
     """One key to a line. Bytes are written as Latin-1."""
     lines = []
     with redis.Redis.from_url(url, decode_responses=True, encoding="latin-1") as client:
@@ -35,11 +40,40 @@ def dump_redis(url):
             "set": lambda key: sorted(client.smembers(key)),
             "zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True)),
         }
-        for raw in sorted(namespace_keys(url, NAMESPACE)):
+        for raw in sorted(namespace_keys(url, namespace)):
             key, kind = raw.decode("latin-1"), client.type(raw)
-            entry = [key.removeprefix(NAMESPACE), kind, client.pexpiretime(key), readers[kind](key)]
+            entry = [key.removeprefix(namespace), kind, client.pexpiretime(key), readers[kind](key)]
             lines.append(json.dumps(entry, sort_keys=True) + "\n")
     return "".join(lines)
+
+
+def dump_postgres(url):
+    """One table to a line, as COPY writes it."""
+    with connect(url) as db:
+        rows = {}
+        for table in tables(db):
+            with db.cursor().copy(f"COPY {table} TO STDOUT") as copy:
+                rows[table] = b"".join(copy).decode()
+    return "".join(json.dumps(entry) + "\n" for entry in rows.items() if entry[1])
+
+
+def restore_postgres(url, format):
+    name, text = schema_of(url), (POSTGRES / f"format_{format}.jsonl").read_text(encoding="utf-8")
+    with connect(url) as db:
+        db.execute(f"DROP SCHEMA {name} CASCADE")
+        db.execute((POSTGRES / "schema.sql").read_text(encoding="utf-8").replace("$SCHEMA", name))
+        db.execute("ALTER TABLE runs DISABLE TRIGGER USER")
+        for table, rows in map(json.loads, text.splitlines()):
+            with db.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                copy.write(rows)
+        db.execute("ALTER TABLE runs ENABLE TRIGGER USER")
+
+
+def calls_file(url, format=1):
+    """It has each call that was made for the fixture, with its idempotency key."""
+    if url.startswith("postgres"):
+        return POSTGRES / f"format_{format}-calls.jsonl"
+    return folder(format) / f"{'sqlite' if url.startswith('sqlite') else 'redis'}-calls.jsonl"
 
 
 def folder(format):
@@ -60,6 +94,9 @@ def restore(url, namespace, format=1):
     if url.startswith("sqlite"):
         with sqlite_file(url) as db:
             db.executescript((folder(format) / "sqlite.sql").read_text(encoding="utf-8"))
+        return NAMESPACE
+    if url.startswith("postgres"):
+        restore_postgres(url, format)
         return NAMESPACE
     with redis.Redis.from_url(url) as client, client.pipeline() as pipe:
         writers = {

@@ -14,7 +14,9 @@ from asyncreactor.basics.log import log
 from asyncreactor.basics.tasks import background
 from asyncreactor.connection.committer import Committer, Request
 from asyncreactor.connection.heartbeat import TRUST, Heartbeat
-from asyncreactor.errors import InvalidState, RunNotFound, StoreUnavailable
+from asyncreactor.encryption.cipher import Cipher
+from asyncreactor.encryption.store import EncryptingStore
+from asyncreactor.errors import IncompatibleRun, InvalidState, RunNotFound, StoreUnavailable
 from asyncreactor.journal import pages as paging
 from asyncreactor.stores import ops
 from asyncreactor.stores.protocol import Refused, Store, Unreachable
@@ -32,8 +34,10 @@ def not_found(run_id: str) -> RunNotFound:
 
 
 class Connection:
-    def __init__(self, store: Store, ttl: float) -> None:
+    def __init__(self, store: Store, ttl: float, cipher: Cipher) -> None:
         self.store = store
+        self.cipher = cipher
+        executor = EncryptingStore(store, cipher) if cipher.header else store
         self.ttl = milliseconds(ttl)
         #: Seconds for which an operation is tried.
         self.patience = ttl * TRUST
@@ -41,9 +45,9 @@ class Connection:
         self.address = os.urandom(9).hex()
         self.clock = Clock()
         self.errors = ErrorBook()
-        self.writer = Committer(store, "write", self.clock)
-        self._reader = Committer(store, "read", self.clock)
-        self._beater = Committer(store, "heartbeat", self.clock)
+        self.writer = Committer(executor, "write", self.clock)
+        self._reader = Committer(executor, "read", self.clock)
+        self._beater = Committer(executor, "heartbeat", self.clock)
         self.heartbeat = Heartbeat(self._beater, ttl)
         self._serial = itertools.count()
         self._stamp = 0
@@ -115,11 +119,14 @@ class Connection:
 
     async def read_pages(self, pages: Pages, numbers: Sequence[int]) -> list[bytes]:
         found = await self.read(pages.run_id, *paging.log_names(pages, numbers))
-        return [
-            value
-            for number, chunks in zip(numbers, found.logs, strict=True)
-            for value in paging.unpack_page(pages, number, chunks)
-        ]
+        try:
+            return [
+                value
+                for number, chunks in zip(numbers, found.logs, strict=True)
+                for value in paging.unpack_page(pages, number, chunks)
+            ]
+        except IncompatibleRun as error:
+            raise paging.UnreadablePage(f"cannot read run {pages.run_id!r}: {error}") from None
 
     def listen(self, channel: str, deliver: Callable[[str], None]) -> "asyncio.Task[Any]":
         """Deliver hints until the task is cancelled. An empty one says that some may be lost."""

@@ -14,6 +14,7 @@ from asyncreactor.inspection.reports import (
     QueueReport,
     WorkerReport,
 )
+from asyncreactor.journal.sealed import shown
 from asyncreactor.outcomes import Status
 from asyncreactor.stores import ops
 from asyncreactor.stores.activity import PERIOD, Activity
@@ -90,7 +91,7 @@ def _describe(info: ops.GateInfo, now: int) -> GateReport:
     return GateReport(
         id=info.gate,
         kind=info.gate.partition(":")[0],
-        key=info.label,
+        key=shown(info.label),
         holders=info.holders,
         waiters=info.waiters,
         held_by=tuple(entry.run for entry in info.entries if entry.granted)[:_FRONT],
