@@ -1,4 +1,4 @@
-"""What happens to a test that needs a server on a machine without it."""
+"""What happens to a test that needs a server or a browser on a machine without it."""
 
 import os
 
@@ -18,6 +18,8 @@ To run them, do one of these:
   - set ASYNCREACTOR_TEST_POSTGRES_URL, or start Docker (both leave out the tests that
     restart a server)""",
     "PgBouncer": "To run them, install it (apt install pgbouncer, brew install pgbouncer).",
+    "Chromium": "To run them, put it on PATH (apt install chromium).",
+    "Firefox": "To run them, put it on PATH (apt install firefox-esr).",
 }
 
 

@@ -26,7 +26,7 @@ _MOST_FAILURES_KEPT = 1000
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Order:
-    """What an operator asked for. `once` is the same in each repeat of one request."""
+    """What an operator asked for. `once` is the same in each repeat of one `send`."""
 
     action: Action
     revision: str | None = None
@@ -99,7 +99,7 @@ def _call(run: Run[Any], order: Order) -> Callable[[], Awaitable[object]]:
         "cancel": partial(run.cancel, reason=order.reason),
         "dismiss": run.dismiss,
         "resume": partial(run.resume, order.target, order.payload),
-        "again": partial(run._again, order.once),
+        "again": run._again,
         "repair": run.repair,
         "retry": partial(run.retry, force=order.force),
         "delete": run.delete,

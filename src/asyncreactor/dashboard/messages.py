@@ -8,6 +8,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from asyncreactor import StoreUnavailable
 from asyncreactor.dashboard.rendering import Links, clip, data, visible
 
 COOKIE = "asyncreactor_message"
@@ -24,6 +25,8 @@ class Message(msgspec.Struct):
 
 
 def refused(error: Exception) -> Message:
+    if isinstance(error, StoreUnavailable):
+        return Message("failed", "No answer from the store", str(error))
     problems = [(each.place, each.message) for each in getattr(error, "errors", ())]
     if problems:
         return Message("failed", "The payload was refused", "", problems)

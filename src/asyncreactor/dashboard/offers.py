@@ -1,5 +1,6 @@
 """Which actions a run's page offers, and what each would do."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -7,6 +8,7 @@ from asyncreactor import IncompatibleRun, Paused, Runtime, Status
 from asyncreactor.dashboard.access import Action
 from asyncreactor.dashboard.payloads import Field, fields_of
 from asyncreactor.definition.kinds.interrupt import InterruptNode
+from asyncreactor.definition.node import Node
 from asyncreactor.definition.plan import Plan
 from asyncreactor.inspection import RunReport
 from asyncreactor.inspection.details import RunDetails
@@ -71,21 +73,30 @@ def only_repeats_hooks(report: RunReport, details: RunDetails) -> bool:
     return over and stuck.issuperset(details.undoable) and not details.unsettled
 
 
-def effects(action: Action, report: RunReport, details: RunDetails) -> dict[str, list[str]]:
+def effects(
+    action: Action, plan: Plan | str, report: RunReport, details: RunDetails
+) -> dict[str, list[str]]:
     """The nodes that an action would touch or leave, under headings. Empty lists are left out."""
     stuck = [left.path for left in report.rollback_failures]
     done = [*details.undoable, *details.without_undo]
     undone = [path for path in details.undoable if path not in stuck]
-    rollback = {
-        "Compensates": details.unsettled,
+    hooked = [path for path in details.unsettled if _has_compensate(plan, path)]
+    rollback: dict[str, Sequence[str]] = {
+        "Compensates": hooked,
+        "Leaves unfinished, having no compensate": [
+            path for path in details.unsettled if path not in hooked
+        ],
         "Repeats the failed hook of": stuck,
         "Undoes": undone[::-1],
         "Leaves in place, having no undo": details.without_undo,
     }
-    stays = {"Leaves in place": done, "Leaves unfinished, with no compensate": details.unsettled}
+    stays = {
+        "Leaves in place": done,
+        "Leaves unfinished, and does not compensate": details.unsettled,
+    }
     again = {"Does again, although it is still in place": done}
     around = {outer for path in stuck for outer in paths.lineage(path)}
-    found = {
+    found: dict[Action, Mapping[str, Sequence[str]]] = {
         "undo": rollback,
         "repair": {
             "Repeats the failed hook of": stuck,
@@ -100,8 +111,17 @@ def effects(action: Action, report: RunReport, details: RunDetails) -> dict[str,
         "retry": again,
         "again": again,
         "delete": stays,
-    }.get(action, {})
-    return {heading: list(nodes) for heading, nodes in found.items() if nodes}
+    }
+    return {heading: list(nodes) for heading, nodes in found.get(action, {}).items() if nodes}
+
+
+def _node_at(plan: Plan | str, path: str) -> Node | None:
+    return plan.by_pattern.get(paths.pattern(path)) if isinstance(plan, Plan) else None
+
+
+def _has_compensate(plan: Plan | str, path: str) -> bool:
+    """Without the definition, it may have."""
+    return (node := _node_at(plan, path)) is None or "compensate" in node.hooks
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -117,8 +137,7 @@ class Question:
 
 
 def interrupt_at(plan: Plan | str, path: str) -> InterruptNode | None:
-    node = plan.by_pattern.get(paths.pattern(path)) if isinstance(plan, Plan) else None
-    return node if isinstance(node, InterruptNode) else None
+    return node if isinstance(node := _node_at(plan, path), InterruptNode) else None
 
 
 def interrupt_named(plan: Plan | str, name: str) -> InterruptNode | None:

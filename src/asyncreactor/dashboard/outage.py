@@ -38,5 +38,21 @@ async def unless_silent(connection: Connection, reading: Coroutine[Any, Any, T])
     except Unreachable as error:
         raise StoreUnavailable(f"the store does not answer ({error})") from None
     finally:
-        for each in filter(None, (task, probe)):
-            each.cancel()
+        task.cancel()
+        if probe is not None:
+            probe.cancel()
+
+
+async def require_the_store(connection: Connection) -> None:
+    """An action that began during an outage could take effect long after its user had left."""
+    try:
+        await unless_silent(connection, ping(connection))
+    except StoreUnavailable as error:
+        raise StoreUnavailable(f"{error}, so nothing was done") from None
+
+
+async def after_acting(connection: Connection, reading: Coroutine[Any, Any, T]) -> T:
+    try:
+        return await unless_silent(connection, reading)
+    except StoreUnavailable as error:
+        raise StoreUnavailable(f"{error}. The action had begun, and may take effect.") from None

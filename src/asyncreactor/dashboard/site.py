@@ -23,6 +23,7 @@ from asyncreactor.dashboard.access import Access
 from asyncreactor.dashboard.actions import Actions
 from asyncreactor.dashboard.outage import unless_silent
 from asyncreactor.dashboard.rendering import Links, data, render
+from asyncreactor.inspection import RunSummary, summarise
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -74,6 +75,13 @@ class Site:
 
     def now(self) -> datetime:
         return moment(self.connection.clock.now())
+
+    async def summary_of(self, run_id: str) -> RunSummary | None:
+        """`None` if the run is gone, as it is at once with no retention."""
+        try:
+            return summarise((await self.connection.read(run_id)).info)
+        except RunNotFound:
+            return None
 
     def viewing(self, view: Callable[[Request], Coroutine[Any, Any, Response]]) -> Endpoint:
         async def endpoint(request: Request) -> Response:

@@ -10,8 +10,8 @@ from asyncreactor.stores import ops
 UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.ROLLING_BACK)
 
 
-def digest(*parts: object) -> str:
-    return blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+def digest(*parts: object, size: int = 8) -> str:
+    return blake2b(repr(parts).encode(), digest_size=size).hexdigest()
 
 
 def of_summary(info: ops.RunInfo) -> str:

@@ -29,7 +29,7 @@ async def search_runs(
     with suppress(InvalidInput):
         if equals:
             label = checked_labels({name.strip(): value.strip()}, "a search")
-            both = filters | {"labels": label | (filters.get("labels") or {})}
+            both: dict[str, Any] = filters | {"labels": label | (filters.get("labels") or {})}
             if label.items() <= both["labels"].items():
                 lists.append(list_runs(connection, limit=limit, **both))
     found = {run.cursor: run for runs in lists async for run in runs}

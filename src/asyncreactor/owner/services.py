@@ -93,7 +93,7 @@ class Launches(Protocol):
     ) -> None:
         """Make a cancelled run, so that a spawned run with this id can never be made."""
 
-    async def tidy_up(self, run_id: str) -> None:
+    async def tidy_up(self, run_id: str, expect: ops.Seen | None = None) -> str:
         """Apply a run's mail, if it has no owner and that needs none of the user's code."""
 
 

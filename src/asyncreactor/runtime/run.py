@@ -9,12 +9,14 @@ from asyncreactor.definition import checks
 from asyncreactor.definition.checks import Duration
 from asyncreactor.definition.inputs import admit
 from asyncreactor.definition.run_options import NO_OPTIONS
+from asyncreactor.errors import RunChanged
 from asyncreactor.inspection import (
     ElementReport,
     ElementState,
     RunReport,
     inspect_run,
     list_elements,
+    revisions,
     summarise,
 )
 from asyncreactor.journal import logs
@@ -153,11 +155,16 @@ class Run(Generic[R_co]):
         """
         return await sending.send(self._runtime._services, self.id, name, payload, id, revision)
 
-    async def _again(self, id: str | None, revision: str | None) -> "Run[R_co]":
-        """Start a new run with the same inputs, unless one has this `id` already."""
-        services, run_id = self._runtime._services, self._runtime._run_id(id)
+    async def _again(self, revision: str | None) -> "Run[R_co]":
+        """Start a new run with the same inputs.
+
+        This run stays as it is, so its `revision` would allow any number of copies. The copy's id
+        is therefore made from the revision, and the store refuses a second.
+        """
+        services = self._runtime._services
         found = await stored.load(services, self.id)
-        found.check(revision)
+        seen = found.check(revision)
+        run_id = revisions.digest(self.id, seen, size=16) if seen else self._runtime._run_id(None)
         plan = found.plan()
         shapes = plan.function.parameters
         with stored.naming(self.id):
@@ -181,7 +188,11 @@ class Run(Generic[R_co]):
             options = options._replace(labels=filed.labels, priority=filed.priority)
         new = new_run.of_plan(services, plan, run_id, again, options)
         new.opened.original = self.id
-        await store_for_worker(services, run_id, new)
+        if not await store_for_worker(services, run_id, new):
+            raise RunChanged(
+                f"run {self.id!r} has been run again already, as {run_id}, so nothing was done. "
+                "For one more, run that one again."
+            )
         return Run(self._runtime, run_id)
 
     def __repr__(self) -> str:

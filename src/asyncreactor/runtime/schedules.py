@@ -23,7 +23,7 @@ from asyncreactor.owner.launcher import store_for_worker
 from asyncreactor.owner.services import Services
 from asyncreactor.runtime.run import Run
 from asyncreactor.schedules import tick_runs
-from asyncreactor.schedules.entries import Entry, every_state
+from asyncreactor.schedules.entries import Entry, every_state, some_states
 from asyncreactor.schedules.report import ScheduleReport, report, revision_of
 from asyncreactor.schedules.schedule import Schedule
 from asyncreactor.schedules.state import State, defined
@@ -56,21 +56,21 @@ class Schedules:
     async def list(self) -> builtins.list[ScheduleReport]:
         """All of them, by name, also those that this runtime declares and no worker has seen."""
         connection = self._runtime._services.connection
-        return self._reports({name: state async for name, state in every_state(connection)})
-
-    async def _page(self, first: str, limit: int) -> builtins.list[ScheduleReport]:
-        """Part of `list`, from the name `first` on."""
-        found = {}
-        async for name, state in every_state(self._runtime._services.connection, first, limit):
-            found[name] = state
-            if len(found) == limit:
-                break
-        return [each for each in self._reports(found) if each.name >= first][:limit]
-
-    def _reports(self, found: dict[str, State]) -> builtins.list[ScheduleReport]:
+        found = {name: state async for name, state in every_state(connection)}
         for name in self._declared.keys() - found.keys():
             found[name] = defined(None, self._declared[name], None, self._now)
         return [report(name, found[name]) for name in sorted(found)]
+
+    async def _page(self, first: str, limit: int) -> dict[str, ScheduleReport | str]:
+        """Part of `list`, from the name `first` on, with the reason for each that is unreadable."""
+        found = await some_states(self._runtime._services.connection, first, limit)
+        for name in self._declared.keys() - found.keys():
+            if name >= first:
+                found[name] = defined(None, self._declared[name], None, self._now)
+        return {
+            name: state if isinstance(state := found[name], str) else report(name, state)
+            for name in sorted(found)[:limit]
+        }
 
     async def put(self, schedule: Schedule) -> None:
         """Store a schedule with constant inputs, or change it. A pause and its counts are kept."""

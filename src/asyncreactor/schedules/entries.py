@@ -65,13 +65,23 @@ class Entry:
         return await self._connection.send(save) == ops.OK
 
 
-async def every_state(
-    connection: Connection, first: str = "", at_once: int = _PAGE
-) -> AsyncIterator[tuple[str, State]]:
-    while page := await connection.ask(Load(PARTITION, first, at_once)):
-        for saved in page:
-            try:
-                yield saved.name, _decode(saved.name, saved.data)
-            except IncompatibleRun as error:
-                log(logging.WARNING, "schedule_unreadable", schedule=saved.name, problem=str(error))
-        first = page[-1].name + " "  # The first printable character.
+async def some_states(connection: Connection, first: str, limit: int) -> dict[str, State | str]:
+    """By name, from `first` on. In place of one that cannot be read, it gives the reason."""
+    found: dict[str, State | str] = {}
+    for saved in await connection.ask(Load(PARTITION, first, limit)):
+        try:
+            found[saved.name] = _decode(saved.name, saved.data)
+        except IncompatibleRun as error:
+            found[saved.name] = str(error)
+    return found
+
+
+async def every_state(connection: Connection) -> AsyncIterator[tuple[str, State]]:
+    first = ""
+    while page := await some_states(connection, first, _PAGE):
+        for name, state in page.items():
+            if isinstance(state, str):
+                log(logging.WARNING, "schedule_unreadable", schedule=name, problem=state)
+            else:
+                yield name, state
+            first = name + " "  # The first printable character.

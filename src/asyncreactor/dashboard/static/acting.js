@@ -4,7 +4,11 @@ import { refresh } from "./live.js";
 
 const dialog = document.getElementById("confirmation");
 const message = document.getElementById("message");
+// Milliseconds after a form is sent in which no other is, as long as the style sheet's `unarmed`.
+const DOUBLE_TAP = 800;
 let opened = "";
+
+const pause = (length) => new Promise((resolve) => setTimeout(resolve, length));
 
 const revisionIn = (form) => form?.elements.revision.value;
 
@@ -82,13 +86,16 @@ addEventListener("submit", async (event) => {
   if (document.body.ariaBusy) return;
   document.body.ariaBusy = "true";
   message.hidden = true;
+  // The second half of a double tap would spend an attempt, or hit the form that moved up.
+  const armed = pause(DOUBLE_TAP);
   const reply = await post(form);
   if (reply.location) return location.assign(reply.location);
   // The next action must carry the revision that this one has led to.
-  await Promise.race([refresh(), new Promise((resolve) => setTimeout(resolve, 2000))]);
+  await Promise.race([refresh(), pause(2000)]);
   dialog.close();
-  document.body.ariaBusy = null;
   tell(reply.message, form);
+  await armed;
+  document.body.ariaBusy = null;
 });
 
 addEventListener("pageshow", (event) => {

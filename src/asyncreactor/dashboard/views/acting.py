@@ -8,16 +8,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from asyncreactor import InvalidInput, ReactorError, Run, RunNotFound, Status, StoreUnavailable
+from asyncreactor import InvalidInput, ReactorError, Run, Status, StoreUnavailable
 from asyncreactor.dashboard import messages, offers, parameters
 from asyncreactor.dashboard.actions import ON_RUNS, Order
 from asyncreactor.dashboard.messages import Message
-from asyncreactor.dashboard.outage import ping, unless_silent
+from asyncreactor.dashboard.outage import after_acting, require_the_store
 from asyncreactor.dashboard.payloads import payload_of
 from asyncreactor.dashboard.rendering import Links, data
 from asyncreactor.dashboard.site import Site, code_of, wants_json
 from asyncreactor.dashboard.views.run import RunPage
-from asyncreactor.inspection import RunSummary, summarise
+from asyncreactor.inspection import RunSummary
 from asyncreactor.inspection.attention import why_attention
 from asyncreactor.inspection.details import examine_run
 from asyncreactor.owner.unknown_keys import collecting_unknown_keys
@@ -36,22 +36,6 @@ _DONE = {
 }
 
 
-async def require_the_store(site: Site) -> None:
-    """An action that began during an outage could take effect long after its user had left."""
-    try:
-        await unless_silent(site.connection, ping(site.connection))
-    except StoreUnavailable as error:
-        raise StoreUnavailable(f"{error}, so nothing was done") from None
-
-
-async def summary_of(site: Site, run_id: str) -> RunSummary | None:
-    """`None` if the run is gone, as it is at once with no retention."""
-    try:
-        return summarise((await site.connection.read(run_id)).info)
-    except RunNotFound:
-        return None
-
-
 class Acting:
     def __init__(self, site: Site, run_page: RunPage) -> None:
         self._site = site
@@ -68,12 +52,14 @@ class Acting:
         typed = {} if wants_json(request) else await parameters.form(request)
         try:
             order = await parameters.order(request, action)
-            await require_the_store(site)
+            await require_the_store(site.connection)
             if typed.get("as") == "fields":
                 order = replace(order, payload=await self._payload(run, order, typed))
             with collecting_unknown_keys() as ignored:
                 [task] = await site.actions.take([(run, order)])
             result = task.result() if (finished := task.done()) else None
+            shown = result if isinstance(result, Run) else run
+            now = await after_acting(site.connection, site.summary_of(shown.id))
         except ReactorError as error:
             if "once" in typed:
                 then = Links(request).run(run.id)
@@ -85,8 +71,6 @@ class Acting:
             return await self._run_page.page(
                 request, code_of(error), messages.refused(error), typed
             )
-        shown = result if isinstance(result, Run) else run
-        now = await unless_silent(site.connection, summary_of(site, shown.id))
         if wants_json(request):
             reply: dict[str, Any] = {"id": shown.id, "status": now.status if now else "deleted"}
             reply |= {"ignored": ignored} if ignored else {}

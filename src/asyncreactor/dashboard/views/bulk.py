@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -15,10 +15,9 @@ from asyncreactor.dashboard import messages, offers, parameters
 from asyncreactor.dashboard.access import Action
 from asyncreactor.dashboard.actions import IN_BULK
 from asyncreactor.dashboard.messages import Message
-from asyncreactor.dashboard.outage import unless_silent
+from asyncreactor.dashboard.outage import after_acting, require_the_store
 from asyncreactor.dashboard.rendering import Links, data
 from asyncreactor.dashboard.site import Site, code_of, wants_json
-from asyncreactor.dashboard.views.acting import require_the_store, summary_of
 from asyncreactor.dashboard.views.listing import matching
 from asyncreactor.inspection import RunSummary
 from asyncreactor.inspection.details import examine_run
@@ -40,7 +39,7 @@ class _Row:
 def _known(name: str) -> Action:
     if name not in IN_BULK:
         raise HTTPException(404, f"{name!r} is not a bulk action. Use: {', '.join(IN_BULK)}")
-    return cast(Action, name)
+    return name
 
 
 class Bulk:
@@ -79,7 +78,7 @@ class Bulk:
             return _Row(now, {}, "It completed. To take it all back, filter by that status.")
         if isinstance(plan, str) and action in offers.NEED_THE_CODE:
             return _Row(now, {}, f"This dashboard cannot run it: {plan}")
-        return _Row(now, offers.effects(action, report, details))
+        return _Row(now, offers.effects(action, plan, report, details))
 
     async def act(self, request: Request) -> Response:
         site = self._site
@@ -89,19 +88,17 @@ class Bulk:
         then = Links(request).to("/runs", **parameters.kept_filters(request))
         try:
             orders = await parameters.bulk_orders(request, action)
-            await require_the_store(site)
+            await require_the_store(site.connection)
             # The oldest first, as they were started.
             runs = [(site.runtime.get(run_id), order) for run_id, order in reversed(orders.items())]
+            tasks = dict(zip(orders, reversed(await site.actions.take(runs)), strict=True))
+            results = await after_acting(site.connection, self._results(tasks))
         except ReactorError as error:
             if wants_json(request):
                 raise
             return messages.reply(
                 request, messages.refused(error), code_of(error), then, stays=True
             )
-        tasks = dict(zip(reversed(orders), await site.actions.take(runs), strict=True))
-        results = await unless_silent(
-            site.connection, self._results({id: tasks[id] for id in orders})
-        )
         if wants_json(request):
             going = any(result["result"] == "going" for result in results)
             return data({"results": results}, 202 if going else 200)
@@ -121,7 +118,7 @@ class Bulk:
                 "error": type(error).__name__,
                 "message": str(error),
             }
-        now = await summary_of(self._site, run_id)
+        now = await self._site.summary_of(run_id)
         status, attention = (now.status, now.attention) if now else ("deleted", False)
         return {"id": run_id, "result": "done", "status": status, "attention": attention}
 

@@ -20,7 +20,7 @@ _MOST_REASONS_KEPT = 1000
 
 
 async def matching(site: Site, request: Request, limit: int) -> Sequence[RunSummary]:
-    filters = parameters.filters(request) | {"limit": limit}
+    filters: dict[str, Any] = parameters.filters(request) | {"limit": limit}
     if (text := request.query_params.get("q", "")).strip():
         return await search_runs(site.connection, text, **filters)
     return [summary async for summary in site.runtime.list(**filters)]

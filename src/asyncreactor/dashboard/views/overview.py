@@ -14,6 +14,7 @@ from asyncreactor.dashboard import chart, outage
 from asyncreactor.dashboard.rendering import data
 from asyncreactor.dashboard.site import Site, wants_json
 from asyncreactor.dashboard.views.listing import Reasons
+from asyncreactor.dashboard.views.schedules import some_schedules
 from asyncreactor.inspection import (
     RunSummary,
     census,
@@ -22,6 +23,7 @@ from asyncreactor.inspection import (
     live_workers,
     recent_activity,
 )
+from asyncreactor.inspection.wording import some_of
 
 T = TypeVar("T")
 
@@ -62,12 +64,15 @@ class Overview:
         counts, workers, schedules, activity = await asyncio.gather(
             census(connection),
             live_workers(connection),
-            site.runtime.schedules._page("", _MOST_SCHEDULES + 1),
+            some_schedules(site, "", _MOST_SCHEDULES),
             recent_activity(connection),
         )
         checks = [*await self._settings.get(), *findings.of_work(workers, counts, site.now())]
-        checks += findings.of_schedules(schedules[:_MOST_SCHEDULES], site.now())
-        if len(schedules) > _MOST_SCHEDULES:
+        checks += findings.of_schedules(schedules.readable, site.now())
+        if schedules.unreadable:
+            detail = f"this dashboard cannot read {some_of(list(schedules.unreadable))}"
+            checks.append(findings.Finding("schedules", "warning", detail))
+        if schedules.following:
             rest = f"only the first {_MOST_SCHEDULES} are checked here. `doctor` checks them all."
             checks.append(findings.Finding("schedules", "ok", rest))
         found = {

@@ -1,6 +1,7 @@
 """The page of one run."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 from starlette.requests import Request
@@ -13,13 +14,26 @@ from asyncreactor.dashboard.messages import Message
 from asyncreactor.dashboard.rendering import data
 from asyncreactor.dashboard.site import Site, wants_json
 from asyncreactor.dashboard.standing import standings
-from asyncreactor.inspection import ElementReport, ElementState, RunReport, to_data
+from asyncreactor.inspection import ElementReport, ElementState, NodeReport, RunReport, to_data
 from asyncreactor.inspection.details import RunDetails, examine_run
 from asyncreactor.inspection.elements import some_elements
 from asyncreactor.inspection.revisions import UNDER_WAY
-from asyncreactor.journal.paths import lineage
+from asyncreactor.journal.paths import beside, lineage
 
 _WINDOW = ("path", "state", "offset", "limit")
+
+
+def _drawn(nodes: list[NodeReport], details: RunDetails) -> list[NodeReport]:
+    """What needs a node that has failed also needs the fallback that ran in its place."""
+    instead = {
+        path: beside(path, own.replaced_by)
+        for path, own in details.nodes.items()
+        if own.replaced_by
+    }
+    return [
+        replace(node, needs=(*node.needs, *(instead[n] for n in node.needs if n in instead)))
+        for node in nodes
+    ]
 
 
 class RunPage:
@@ -78,7 +92,7 @@ class RunPage:
             focus=focus,
             children=children,
             standings=standings(report, details),
-            graph=None if is_map or not children else graph.lay_out(children),
+            graph=None if is_map or not children else graph.lay_out(_drawn(children, details)),
             box=(graph.WIDTH, graph.HEIGHT),
             elements=elements,
             pager=parameters.pager(request, "offset", following and str(following)),
@@ -109,7 +123,9 @@ class RunPage:
             "suggested": offers.suggested(report, details),
             "withheld": [action for action in fitting if action not in allowed],
             "lacking": (lacking, plan) if lacking else None,
-            "effects": {action: offers.effects(action, report, details) for action in actions},
+            "effects": {
+                action: offers.effects(action, plan, report, details) for action in actions
+            },
             "questions": offers.questions(plan, report, details),
             "letters": [
                 offers.question(name, offers.interrupt_named(plan, name))

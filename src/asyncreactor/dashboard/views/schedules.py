@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from dataclasses import dataclass
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -13,9 +14,9 @@ from asyncreactor.basics.log import log
 from asyncreactor.dashboard import messages, parameters
 from asyncreactor.dashboard.access import Action
 from asyncreactor.dashboard.messages import Message
+from asyncreactor.dashboard.outage import require_the_store
 from asyncreactor.dashboard.rendering import Links, data
 from asyncreactor.dashboard.site import Site, code_of, wants_json
-from asyncreactor.dashboard.views.acting import require_the_store, summary_of
 from asyncreactor.inspection import findings
 from asyncreactor.inspection.wording import counted
 
@@ -30,23 +31,40 @@ _ACTIONS: dict[str, Action] = {
 _DONE = {"pause": "is paused", "resume": "goes on with its next tick", "delete": "was deleted"}
 
 
+@dataclass(frozen=True, slots=True)
+class SomeSchedules:
+    readable: list[ScheduleReport]
+    #: Why each of the others cannot be read, by name.
+    unreadable: dict[str, str]
+    following: str | None
+
+
+async def some_schedules(site: Site, first: str, limit: int) -> SomeSchedules:
+    found = await site.runtime.schedules._page(first, limit + 1)
+    following = found.popitem()[0] if len(found) > limit else None
+    readable = [each for each in found.values() if not isinstance(each, str)]
+    unreadable = {name: each for name, each in found.items() if isinstance(each, str)}
+    return SomeSchedules(readable, unreadable, following)
+
+
 class SchedulesPage:
     def __init__(self, site: Site) -> None:
         self._site = site
 
     async def show(self, request: Request) -> Response:
         site, limit = self._site, parameters.limit(request)
-        found = await site.runtime.schedules._page(request.query_params.get("from", ""), limit + 1)
-        shown, following = found[:limit], found[limit].name if len(found) > limit else None
+        found = await some_schedules(site, request.query_params.get("from", ""), limit)
+        shown, following = found.readable, found.following
         if wants_json(request):
-            return data({"schedules": shown, "next": following})
+            return data({"schedules": shown, "unreadable": found.unreadable, "next": following})
         allowed = await site.access.among(request, _ACTIONS.values())
         latest = [each.last_run for each in shown if each.last_run]
-        runs = await asyncio.gather(*(summary_of(site, run_id) for run_id in latest))
+        runs = await asyncio.gather(*(site.summary_of(run_id) for run_id in latest))
         return await site.page(
             request,
             "schedules.html",
             schedules=shown,
+            unreadable=found.unreadable,
             last_runs=dict(zip(latest, runs, strict=True)),
             late={each.name for each in shown if findings.is_late(each, site.now())},
             verbs={each.name: self._verbs(each, allowed) for each in shown},
@@ -72,7 +90,7 @@ class SchedulesPage:
             fields = await parameters.body(request)
             times = [parameters.time(fields, key) for key in ("start", "end") if verb == "backfill"]
             revision = parameters.revision(request, fields)
-            await require_the_store(site)
+            await require_the_store(site.connection)
             log(logging.INFO, "dashboard_action", schedule=name, action=_ACTIONS[verb])
             result = await getattr(site.runtime.schedules, verb)(name, *times, revision=revision)
         except ReactorError as error:
