@@ -1,7 +1,13 @@
 import pytest
 
-from asyncreactor.dashboard import create_dashboard
+from asyncreactor.dashboard import actions, create_dashboard
 from tests.dashboard.helpers import anyone, client_of
+
+
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """However slow the machine is, a reply comes after its action."""
+    monkeypatch.setattr(actions, "PATIENCE", 60)
 
 
 @pytest.fixture

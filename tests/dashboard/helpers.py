@@ -34,6 +34,26 @@ def actions_of(response):
     return {target.partition("?")[0].rpartition("/")[2]: target for target in targets}
 
 
+def part_of(response, id):
+    """The text of the element with this id."""
+    start = re.search(rf'<(\w+) [^>]*\bid="{re.escape(id)}"', response.text)
+    assert start, f"the page has no #{id}"
+    rest, depth = response.text[start.start() :], 0
+    for tag in re.finditer(rf"<(/?){start[1]}\b[^>]*>", rest):
+        if not (depth := depth + (-1 if tag[1] else 1)):
+            break
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", rest[: tag.end()])).split())
+
+
+def link_of(response, rel):
+    found = re.search(rf'rel="{rel}" href="([^"]*)"', response.text)
+    return found and html.unescape(found[1])
+
+
+async def revision_of(client, run_id):
+    return (await client.get(f"/api/runs/{run_id}")).json()["summary"]["revision"]
+
+
 def saga_of(first, second, **options):
     @reactor(**options)
     def saga(note: str = "") -> None:

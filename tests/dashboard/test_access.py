@@ -3,9 +3,11 @@ import starlette
 from starlette.exceptions import HTTPException
 
 from asyncreactor.dashboard import create_dashboard
-from tests.dashboard.helpers import actions_of, anyone, client_of, saga_of
+from asyncreactor.dashboard.actions import IN_BULK, ON_RUNS
+from tests.dashboard.helpers import actions_of, anyone, client_of, part_of, saga_of
 
 VIEWS = ["/", "/runs", "/runs/r", "/api/overview", "/api/runs", "/api/runs/r"]
+VIEWS += ["/schedules", "/gates", "/api/schedules", "/api/gates", "/api/ping"]
 JSON = {"Content-Type": "application/json"}
 
 
@@ -24,8 +26,11 @@ async def test_without_authorize_it_is_read_only(runtime, run):
     client = client_of(create_dashboard(runtime))
     assert {(await client.get(path)).status_code for path in VIEWS} == {200}
     assert actions_of(await client.get("/runs/r")) == {}
-    for action in ("undo", "cancel", "recover", "dismiss", "resume", "again"):
-        refused = await client.post(f"/api/runs/r/{action}", json={})
+    assert part_of(await client.get("/"), "role") == "Read-only"
+    targets = [f"runs/r/{action}" for action in ON_RUNS] + [f"bulk/{action}" for action in IN_BULK]
+    verbs = ("pause", "resume", "trigger", "backfill", "delete")
+    for target in [*targets, *(f"schedules/s/{verb}" for verb in verbs)]:
+        refused = await client.post(f"/api/{target}", json={})
         assert (refused.status_code, "read-only" in refused.text) == (403, True)
     assert [summary.status async for summary in runtime.list()] == ["completed"]
 
@@ -40,6 +45,11 @@ async def test_authorize_decides_for_each_user_and_action(runtime, run):
     assert {(await client.get(path)).status_code for path in VIEWS} == {403}
     assert actions_of(await client.get("/runs/r", headers={"user": "viewer"})) == {}
     assert list(actions_of(await client.get("/runs/r", headers={"user": "operator"}))) == ["undo"]
+    assert part_of(await client.get("/", headers={"user": "viewer"}), "role") == "View only"
+    page = await client.get("/runs/r", headers={"user": "operator"})
+    assert part_of(page, "withheld") == "Your role does not allow: Run again, Delete."
+    in_bulk = await client.post("/api/bulk/undo", json={}, headers={"user": "operator"})
+    assert in_bulk.status_code == 403
     for user, code in [("viewer", 403), ("blind", 403), ("operator", 200)]:
         assert await run.status() == "completed"
         reply = await client.post("/api/runs/r/undo", json={}, headers={"user": user})

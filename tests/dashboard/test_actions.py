@@ -18,12 +18,6 @@ from tests.support.ledger import Hold, times
 from tests.support.waiting import reaches
 
 
-@pytest.fixture(autouse=True)
-def _patient(monkeypatch):
-    """However slow the machine is, a reply comes after its action."""
-    monkeypatch.setattr(actions, "PATIENCE", 60)
-
-
 @reactor
 def review() -> int:
     return interrupt("score", int)
@@ -55,10 +49,10 @@ async def test_a_failed_undo_is_shown_until_it_is_repeated(client, ledger):
     page = await client.get("/runs/r")
     assert "The undo of a failed. OSError: the ledger is down" in text_of(page)
 
-    page = await client.post(actions_of(page)["undo"], follow_redirects=True)
+    page = await client.post(actions_of(page)["repair"], follow_redirects=True)
 
     assert "may still be in place" not in text_of(page)
-    assert list(actions_of(page)) == ["again"]
+    assert list(actions_of(page)) == ["retry", "again", "delete"]
     assert ledger.in_place == []
 
 
@@ -86,7 +80,7 @@ async def test_a_refused_payload_is_explained_and_kept(client, runtime):
         page = await client.post(target, data={"path": "score", "payload": typed})
         assert page.status_code == 422
         assert complaint in text_of(page).partition("Waiting for")[0]
-        assert f"score {typed} Resume" in text_of(page)
+        assert f"{typed} Resume with JSON" in text_of(page)
 
     assert (await client.post(target, data={"path": "score", "payload": "7"})).status_code == 303
     assert (await runtime.get("r").result()).unwrap() == 7

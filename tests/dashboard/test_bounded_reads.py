@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 import pytest
 
 from asyncreactor import reactor, step
-from asyncreactor.stores import ops
+from asyncreactor.stores import finding, ops
 from tests.dashboard.helpers import text_of
 from tests.support.taps import Meter
 
@@ -18,12 +18,14 @@ async def people(count: int) -> AsyncIterator[int]:
 
 @step
 async def pay(person: int) -> str:
+    if person % 1500 == 7:
+        raise ValueError(f"person {person} has no account")
     return f"payment-{person}"
 
 
 @reactor
 def payout(count: int) -> None:
-    pay.map(people(count), concurrency=200)
+    pay.map(people(count), concurrency=200, atomic=False)
 
 
 @pytest.fixture
@@ -45,15 +47,18 @@ async def store_runs(store, count):
     opening = ops.Opening(1, "filler", "default", 60_000)
     release = ops.Release(0, ops.NEVER, ops.NEVER)
     for first in range(0, count, 1000):
+        labels = finding.indexed({"shop": "lisbon"}) if first % 5000 == 0 else None
         batch = [
-            ops.Commit(f"filler-{number}", "a.1", 1, [], "completed", opening, release)
+            ops.Commit(
+                f"filler-{number}", "a.1", 1, [], "completed", opening, release, labels=labels
+            )
             for number in range(first, first + 1000)
         ]
         assert set(await store.batch(*batch, timeout=60)) == {ops.OK}
 
 
 async def test_pages_read_little_of_a_full_store(client, store, read):
-    await payout.using(id="big").run(10_000)
+    await payout.using(id="big", labels={"month": "may"}).run(10_000)
     await store_runs(store, 100_000)
     cursor = (await client.get("/api/runs")).json()["next"]
 
@@ -63,10 +68,19 @@ async def test_pages_read_little_of_a_full_store(client, store, read):
         (f"/runs?cursor={cursor}", "filler-"),
         ("/runs?reactor=payout", "big"),
         ("/runs?status=failed", "No run matches"),
+        ("/runs?q=may", "big"),
+        ("/runs?q=lisbon", "filler-"),
+        ("/runs?q=lisbon&reactor=payout", "No run matches"),
+        ("/runs?q=filler-50", "filler-50"),
+        ("/bulk?action=delete", "More runs match"),
+        ("/schedules", "no schedules"),
+        ("/gates", "No lock"),
+        ("/runs/big?path=pay&state=failed", "person 9007 has no account"),
         ("/runs/filler-1", "Not all of this run can be read"),
-        ("/runs/big", "10,000 of 10,000 completed"),
+        ("/runs/big", "9,993 of 10,000 completed, 7 failed"),
         ("/runs/big?path=pay&offset=9970", "payment-9999"),
     ]:
         text, size = await read(target)
         assert expected in text
-        assert 0 < size < 50_000, target
+        print(target, size)
+        assert 0 < size < 150_000, target

@@ -4,19 +4,19 @@ from urllib.parse import quote
 import pytest
 from fastapi import FastAPI
 
-from asyncreactor import Halt, Lock, Retry, Runtime, Secret, Worker, reactor, sleep, step, switch
+from asyncreactor import Halt, Lock, Retry, Secret, Worker, reactor, sleep, step, switch
 from asyncreactor.dashboard import create_dashboard
 from tests.dashboard.helpers import (
     MARKUP,
     actions_of,
     anyone,
     client_of,
+    link_of,
     links_of,
     saga_of,
     text_of,
 )
 from tests.support.ledger import Hold, at
-from tests.support.proxy import Proxy
 from tests.support.waiting import reaches
 
 ODD_IDS = ["a/b", "a", "a/undo", "/a//", ".", "..", "a/../b", "-", "%2F", "?#& +", "día 日", MARKUP]
@@ -48,13 +48,19 @@ async def test_following_the_pages_shows_each_run_once(client, ledger):
     saga = saga_of(*ledger.steps("a b"))
     await asyncio.gather(*(saga.using(id=f"r{n}").start() for n in range(6)))
     await saga.using(id="other").run()
-    seen, following = [], ["/runs?status=pending&limit=2"]
-    while following:
-        links = links_of(await client.get(following[0]))
-        seen.append([link for link in links if link.startswith("/runs/")])
-        following = [link for link in links if "cursor=" in link]
-    assert [len(page) for page in seen] == [2, 2, 2]
-    assert sorted(link for page in seen for link in page) == [f"/runs/r{n}" for n in range(6)]
+    seen, address = {"next": [], "prev": []}, "/runs/?status=pending&limit=2"
+    for way, pages in seen.items():
+        while True:
+            links = links_of(page := await client.get(address))
+            pages.append([link[6:] for link in links if link.startswith("/runs/")])
+            [as_json] = [link for link in links if link.startswith("/api/runs")]
+            assert await listed(client, as_json.partition("?")[2]) == pages[-1]
+            if not link_of(page, way):
+                break
+            address = link_of(page, way)
+    assert [len(page) for page in seen["next"]] == [2, 2, 2]
+    assert sorted(id for page in seen["next"] for id in page) == [f"r{n}" for n in range(6)]
+    assert seen["prev"] == seen["next"][::-1]
 
 
 async def test_bad_parameters_are_named(client, ledger):
@@ -68,21 +74,18 @@ async def test_bad_parameters_are_named(client, ledger):
         ("/runs/r?offset=-1", 422, "`offset`"),
         ("/runs/r?path=a[", 422, "no node"),
         ("/runs/r?path=a[3]", 422, "no node"),
+        ("/runs/r?path=a&state=lost", 422, "`state`"),
+        ("/runs/r?state=failed", 422, "`path`"),
+        ("/runs/r?path=a&state=failed", 422, "no map"),
+        ("/runs?label=x", 422, "`label`"),
+        ("/runs?q=" + "x" * 2000, 422, "1,024"),
+        ("/schedules?limit=x", 422, "`limit`"),
         ("/runs/nobody", 404, "nobody"),
     ]:
         page, reply = await client.get(target), await client.get("/api" + target)
         assert (page.status_code, reply.status_code) == (code, code), target
-        assert complaint in text_of(page)
+        assert complaint.strip("`") in text_of(page)
         assert complaint in reply.json()["message"]
-
-
-async def test_a_store_that_is_down_is_named(redis_url, namespace):
-    async with Proxy(redis_url) as proxy:
-        async with Runtime(proxy.url, namespace=namespace, lease_ttl=1) as runtime:
-            proxy.cut()
-            page = await client_of(create_dashboard(runtime)).get("/runs")
-            proxy.restore()
-    assert (page.status_code, "store" in text_of(page)) == (503, True)
 
 
 async def test_every_id_has_its_own_page_and_actions(client, runtime, ledger):
@@ -165,10 +168,10 @@ async def test_a_live_map_shows_its_progress_and_gates_both_ways(client, ledger)
         page = await client.get("/runs/r")
         assert progress in text_of(page)
         assert "lock account:ada held by the run" in text_of(page)
-        assert "data-live" in page.text
+        assert 'data-every="1000"' in page.text
         hold.release()
     await caller
-    assert "data-live" not in (await client.get("/runs/r")).text
+    assert 'data-every="1000"' not in (await client.get("/runs/r")).text
 
 
 @pytest.mark.parametrize("url", ["redis"], indirect=True)

@@ -1,0 +1,37 @@
+"""The routes of release 0.1.0 answer as that release does, though JSON may have more."""
+
+import asyncio
+import json
+import re
+
+from tests.compatibility.releases import FIRST, source_of
+
+_VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.+]+|\b[0-9a-f]{32}\b|\b\d{13}")
+
+
+def differences(old, new, place=""):
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() - {"traceback"}:
+            yield from differences(old[key], new.get(key, "(missing)"), f"{place}.{key}")
+    elif isinstance(old, list) and isinstance(new, list):
+        rest = iter(new)  # A timeline may have more entries, in between.
+        for index, item in enumerate(old):
+            if all(any(differences(item, other)) for other in rest):
+                yield f"{place}[{index}]", item, new
+    elif old != new:
+        yield place, old, new
+
+
+async def test_the_same_requests_get_the_same_replies(processes, tmp_path):
+    async def replies(env):
+        child = await processes.python("-m", "tests.compatibility.dashboard_replies", env=env)
+        assert await child.wait(timeout=60) == 0, child.output
+        source, *lines = child.output.splitlines()
+        assert (str(tmp_path) in source) == bool(env)
+        return [json.loads(_VARYING.sub("*", line)) for line in lines]
+
+    old, new = await asyncio.gather(replies(source_of(FIRST, tmp_path / "old")), replies(None))
+
+    assert {reply["code"] for reply in old} == {200, 303, 404, 409, 422}
+    for before, now in zip(old, new, strict=True):
+        assert list(differences(before, now, before["request"])) == []
