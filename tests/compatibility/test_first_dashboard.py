@@ -14,10 +14,11 @@ def differences(old, new, place=""):
         for key in old.keys() - {"traceback"}:
             yield from differences(old[key], new.get(key, "(missing)"), f"{place}.{key}")
     elif isinstance(old, list) and isinstance(new, list):
-        rest = iter(new)  # A timeline may have more entries, in between.
-        for index, item in enumerate(old):
-            if all(any(differences(item, other)) for other in rest):
-                yield f"{place}[{index}]", item, new
+        if place.endswith("timeline"):  # It may have more, and entries of one instant may swap.
+            yield from ((place, a, new) for a in old if all(any(differences(a, b)) for b in new))
+        else:
+            for pair in zip(old, new, strict=True):
+                yield from differences(*pair, place)
     elif old != new:
         yield place, old, new
 

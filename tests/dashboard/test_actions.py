@@ -76,7 +76,7 @@ async def test_past_a_pivot_there_is_no_undo(client, ledger):
 async def test_a_refused_payload_is_explained_and_kept(client, runtime):
     await review.using(id="r").run()
     target = actions_of(await client.get("/runs/r"))["resume"]
-    for typed, complaint in [("{oops", "line 1 column 2"), ('"high"', "score")]:
+    for typed, complaint in [("{oops", "line 1 column 2"), ('"high"', "expected int")]:
         page = await client.post(target, data={"path": "score", "payload": typed})
         assert page.status_code == 422
         assert complaint in text_of(page).partition("Waiting for")[0]

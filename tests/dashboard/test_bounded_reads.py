@@ -82,5 +82,5 @@ async def test_pages_read_little_of_a_full_store(client, store, read):
     ]:
         text, size = await read(target)
         assert expected in text
-        print(target, size)
-        assert 0 < size < 150_000, target
+        # These two read the journals of a hundred runs, and seven pages of a map.
+        assert 0 < size < (120_000 if "/bulk" in target or "state=" in target else 50_000), target

@@ -14,7 +14,7 @@ async def test_pages_open_with_the_key_and_say_what_they_lack_without_it(open_ru
         client = client_of(create_dashboard(runtime, anyone))
         pages = [await client.get(address) for address in shop.PAGES]
         assert {page.status_code for page in pages} == {200}
-        values = ("person-107", "bank is down", "Europe/Lisbon", "4200")
+        values = ("person-107", "bank is down", "Europe/Lisbon", "&#34;rows")
         assert all(any(value in page.text for page in pages) for value in values)
         body = {"revision": await revision_of(client, "order-1042")}
 

@@ -112,7 +112,9 @@ async def test_a_live_run_has_changed_once_a_step_has_completed(runtime, ledger,
     with pytest.raises(RunChanged):
         await getattr(run, action)(revision=seen)
 
+    tap = Tap(runtime)
     await run.cancel(revision=(await run.inspect()).summary.revision)
+    await tap.saw_mail_read("r")
     second.release()
     assert ((await caller).status, ledger.in_place) == ("cancelled", ["charge", "ship"])
 

@@ -55,7 +55,7 @@ async def test_each_kind_of_run_is_shown_as_it_is(client, runtime):
 
 async def test_a_spawn_has_the_colour_of_its_run(client, runtime, ledger):
     hold = Hold(then=ValueError())
-    notify = ledger.step("notify", run=hold)
+    notify = ledger.step("notify", run=hold, hooks=())
 
     @reactor
     def saga() -> None:

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from asyncreactor.stores import finding, ops, schedules
+from asyncreactor.stores import activity, finding, ops, schedules
 from asyncreactor.stores.ops import NEVER, OPERATOR, Blob
 
 RUNS = ["r", "s:{1}", "t\n"]
-STATUSES = ["running", "paused", "completed"]
+STATUSES = ["running", "paused", "completed", "failed"]
 LOGS = ["main", "page"]
 BOARDS = ["m", "n"]
 QUEUES = ["default", "slow"]
@@ -23,6 +23,7 @@ class RandomOps:
         self._owners = defaultdict(lambda: ["a.0"])
         self._helpers = defaultdict(lambda: [("h.0", "m")])
         self._revisions = defaultdict(lambda: [""])
+        self._seen = defaultdict(lambda: [(0, 0, 0, "")])
         self._counts = defaultdict(int)
         self._sent = []
 
@@ -37,6 +38,8 @@ class RandomOps:
         return self._sent[-1]
 
     def observe(self, op, reply):
+        if isinstance(reply, ops.Snapshot):
+            self._seen[op.key].append(reply.info.seen)
         match op, reply:
             case (ops.Take(), ops.Snapshot(info=info)) if info.owner == op.token:
                 self._owners[op.key].append(op.token)
@@ -67,6 +70,9 @@ class RandomOps:
 
     def _latest(self, items):
         return items[-1] if self._chance(0.9) else self._one(items[-3:])
+
+    def _expected(self, run):
+        return self._maybe(self._latest(self._seen[run]), 0.2)
 
     def _count(self, *key):
         if self._chance(0.05):
@@ -117,6 +123,7 @@ class RandomOps:
         token = self._latest(self._owners[run])
         taker = self._maybe(token, 0.1) or self._token()
         take = ops.Take(run, taker, self._span(), [*LOGS, "inbox"], self._chance(0.3))
+        take.expect = self._expected(run)
         renew = ops.Renew(run, token, self._span(), self._counts[token,] + self._chance(0.1))
         read = ops.Read(run, [(log, self._one([0, 1])) for log in LOGS], self._maybe("w"), True)
         return self._one([take, take, renew, read])
@@ -133,6 +140,7 @@ class RandomOps:
             most=self._maybe(self._one([1, 3]), 0.2),
             reused=self._chance(0.3),
             format=self._maybe(2, 0.1),
+            expect=self._expected(run),
         )
         token = self._latest(self._owners[run])
         condense = ops.Condense(run, token, self._one([1, 2, 4]), Blob(b"bundle"))
@@ -182,8 +190,9 @@ class RandomOps:
         scan = ops.Scan(0, statuses, "9" * 14, "", self._one([1, 2, 9]), self._maybe("pay", 0.3))
         limit, least = self._one([0, 9]), self._one([None, None, 0, 3])
         claim = ops.Claim(0, self._one(QUEUES), limit, self._span(), least)
+        counts = [ops.Census(0), activity.Activity(0, 0, activity.PERIOD)]
         return self._one(
-            [scan, claim, claim, ops.Tidy(0), ops.Census(0), ops.Gates(0, self._one([2, 9]))]
+            [scan, claim, claim, ops.Tidy(0), *counts, ops.Gates(0, self._one([2, 9]))]
         )
 
     def _finding(self, run):

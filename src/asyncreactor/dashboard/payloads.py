@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from asyncreactor.errors import FieldError, InvalidInput
 from asyncreactor.inspection.data import from_json, to_data
+from asyncreactor.values.annotations import Alias
 from asyncreactor.values.containers import Keyed
 from asyncreactor.values.layout import ABSENT
 from asyncreactor.values.limits import Limits
@@ -59,12 +60,13 @@ def fields_of(shape: Shape) -> list[Field]:
 
 def _fields(shape: Shape, field: Field) -> Iterator[Field]:
     field = replace(field, hint=shape.label, secret=field.secret or shape.secret)
+    shape = _meant(shape)
     rules = list[str]()
     while len(others := [each for each in shape.alternatives() if each.kind is not _NONE]) == 1:
         if len(shape.alternatives()) > 1 and field.empty == "missing":
             field = replace(field, empty="null")
         rules += [f"{name} {bound}" for name, bound in getattr(shape, "rules", ())]
-        shape = others[0]
+        shape = _meant(others[0])
     # An object that may be left out is one box, or its required fields would make it required.
     members = _members(shape) if field.empty == "missing" and len(field.keys) < _DEEPEST else []
     for key, member, required, default in members:
@@ -76,6 +78,10 @@ def _fields(shape: Shape, field: Field) -> Iterator[Field]:
     if not members:
         field = _control(shape, field)
         yield replace(field, hint=", ".join([field.hint, *map(_in_words, rules)]))
+
+
+def _meant(shape: Shape) -> Shape:
+    return _meant(shape.shape) if isinstance(shape, Alias) else shape
 
 
 def _in_words(rule: str) -> str:

@@ -122,7 +122,7 @@ class Shapes:
             return self.of(hint.__supertype__)
         if type(origin).__name__ == "TypeAliasType":
             bound = dict(zip(origin.__type_params__, args, strict=False))
-            return _Alias(origin.__name__, lambda: self.of(fill(origin.__value__, bound)))
+            return Alias(origin.__name__, lambda: self.of(fill(origin.__value__, bound)))
         if isinstance(hint, typing.ForwardRef | str):
             return LOOSE  # What `get_type_hints` leaves of an alias that refers to itself.
         if not isinstance(origin, type):
@@ -169,7 +169,7 @@ class Shapes:
         if issubclass(cls, BaseException):
             return library.Error()
         if issubclass(cls, dict) and hasattr(cls, "__required_keys__"):
-            return _Alias(cls.__name__, lambda: self._typed_dict(cls, args), kind="pairs")
+            return Alias(cls.__name__, lambda: self._typed_dict(cls, args), kind="pairs")
         if (layout := layout_of(cls)) is not None:
             return Object(layout, args, self)
         if "pydantic" in sys.modules and hasattr(cls, "__get_pydantic_core_schema__"):
@@ -255,7 +255,7 @@ class Shapes:
         return self._inner[bare]
 
 
-class _Alias(Shape):
+class Alias(Shape):
     """A named type that may refer to itself, so it is compiled on first use."""
 
     def __init__(self, label: str, make: abc.Callable[[], Shape], kind: object = None) -> None:

@@ -19,8 +19,9 @@ pytestmark = on_the_shared_loop
 
 #: The text of whatever reaches beyond the screen, or beyond a card that would cut it off.
 CUT_OFF = """[...document.querySelectorAll("header *, main *")].filter((each) => {
-  const edge = Math.min(screen.width, each.parentElement.closest(".card")?.getBoundingClientRect().right ?? 1e9);
-  return !each.closest(".canvas, summary .muted") && each.checkVisibility() && each.getBoundingClientRect().right > edge + 1;
+  if (each.closest(".canvas, summary .muted") || !each.checkVisibility()) return false;
+  const card = each.parentElement.closest(".card")?.getBoundingClientRect();
+  return each.getBoundingClientRect().right > Math.min(screen.width, card?.right ?? 1e9) + 1;
 }).map((each) => each.textContent)"""
 
 
