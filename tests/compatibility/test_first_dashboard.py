@@ -19,7 +19,7 @@ def differences(old, new, place=""):
         else:
             for pair in zip(old, new, strict=True):
                 yield from differences(*pair, place)
-    elif old != new:
+    elif old != (new[: len(old)] if "explode" in place else new):  # It lists more actions.
         yield place, old, new
 
 
