@@ -118,6 +118,23 @@ async def test_a_reload_does_not_send_a_wrong_payload_again(site, page, runtime)
     assert await runtime.get("r").status() == "paused"
 
 
+async def test_what_was_typed_for_one_turn_does_not_pass_to_the_next(site, page, runtime):
+    @reactor
+    def bid(last: int) -> int:
+        return interrupt("amount", int)
+
+    await reactor(name="auction")(lambda: bid.loop(0, max_turns=3)).using(id="r").run()
+    await page.goto(f"{site.url}/runs/r")
+    question = page.locator(".notice.paused")
+    await question.locator("[name=payload]").first.fill("100")
+
+    await runtime.get("r").resume("bid[0].amount", 5)
+    await refresh(page)
+
+    await expect(question.locator("h3")).to_contain_text("bid[1].amount")
+    await expect(question.locator("[name=payload]").first).to_have_value("")
+
+
 async def test_a_double_tap_does_not_answer_the_form_that_moves_up(site, page, runtime):
     @reactor
     def two_nods() -> None:
