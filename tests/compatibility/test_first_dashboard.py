@@ -19,7 +19,9 @@ def differences(old, new, place=""):
         else:
             for pair in zip(old, new, strict=True):
                 yield from differences(*pair, place)
-    elif old != (new[: len(old)] if "explode" in place else new):  # It lists more actions.
+    elif old != (
+        new[: len(old)] if place.endswith("explode.body.message") else new
+    ):  # It lists more actions.
         yield place, old, new
 
 

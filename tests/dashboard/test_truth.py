@@ -3,11 +3,12 @@
 import asyncio
 import re
 
-from asyncreactor import Worker, reactor
+from asyncreactor import Runtime, Worker, reactor
 from asyncreactor.dashboard import create_dashboard
 from tests.dashboard import shop
 from tests.dashboard.helpers import actions_of, anyone, client_of, part_of, saga_of
 from tests.support.ledger import Hold
+from tests.support.servers import RedisServer
 from tests.support.taps import Tap
 from tests.support.waiting import eventually
 
@@ -119,6 +120,15 @@ async def test_a_worker_that_misses_its_heartbeats_is_called_silent(
         assert "silent" not in part_of(await client.get("/"), "workers")
         await store_clock.skip(420, runtime)
         assert part_of(await client.get("/"), "workers").endswith("default 7 min ago silent")
+
+
+async def test_the_overview_opens_when_the_store_takes_no_more_connections(tmp_path):
+    with RedisServer(tmp_path) as server:
+        async with Runtime(server.url) as runtime:
+            client = client_of(create_dashboard(runtime))
+            await client.get("/api/ping")
+            server.command("CONFIG", "SET", "maxclients", 1)
+            assert "a new connection failed" in part_of(await client.get("/"), "findings")
 
 
 async def test_the_charts_count_the_last_hour_and_day(open_runtime, store_clock, ledger):

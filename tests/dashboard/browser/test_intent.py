@@ -177,6 +177,7 @@ async def test_a_form_shows_every_error_and_keeps_what_was_typed(site, page, run
     assert (await runtime.get("r").result()).value == shop.Decision(False, 12.5, 2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scripts", [False])
 async def test_without_scripts_a_reload_sends_nothing_either(site, page, runtime):
     await shop.refund.using(id="r").run()

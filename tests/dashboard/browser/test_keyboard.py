@@ -48,8 +48,10 @@ def keys(site, page):
     return Keys(site, page)
 
 
-async def test_the_actions_on_a_run(keys, page, runtime):
-    await shop.fill(runtime)
+async def test_the_actions_on_a_run(keys, page, ledger):
+    await shop.checkout_of(ledger).using(id="order-1042").run("ada@example.com", ["tea"])
+    await shop.payroll.using(id="payroll").run(["007"])
+    await shop.gifts_of(ledger, OSError()).using(id="gifts").run(["ann", "bob"])
     await keys.visit("/runs/order-1042")
     await keys.push("Undo")
     await keys.press("Enter")  # The focus is on Back.

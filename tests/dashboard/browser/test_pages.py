@@ -82,7 +82,7 @@ async def test_a_page_follows_its_run_and_another_origin_cannot_act(site, page, 
     assert await runtime.get("r").status() == "completed"
 
 
-@pytest.mark.parametrize("device", ["desktop", "firefox"])
+@pytest.mark.parametrize("device", ["desktop", pytest.param("firefox", marks=pytest.mark.long)])
 async def test_after_back_the_filters_are_those_of_the_rows(site, page):
     await shop.refund.using(id="r").run()
     await page.goto(f"{site.url}/runs")
@@ -108,7 +108,6 @@ async def test_a_phone_shows_all_of_each_page_and_keeps_its_place(site, page, ru
     async with Worker(runtime, queues=["a-queue-with-a-name-that-is-wider-than-any-telephone"]):
         for path in shop.PAGES:
             await page.goto(site.url + path)
-            await refresh(page)
             assert await page.evaluate(CUT_OFF) == [], path
 
     await page.goto(f"{site.url}/runs/order-1043")

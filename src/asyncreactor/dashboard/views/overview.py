@@ -24,6 +24,7 @@ from asyncreactor.inspection import (
     recent_activity,
 )
 from asyncreactor.inspection.wording import some_of
+from asyncreactor.stores.protocol import Unreachable
 
 T = TypeVar("T")
 
@@ -53,7 +54,13 @@ class Overview:
         self._site = site
         self._reasons = reasons
         # Asking for the server's settings takes a connection of its own.
-        self._settings = _Kept(30, lambda: findings.of_store(site.connection))
+        self._settings = _Kept(30, self._of_store)
+
+    async def _of_store(self) -> list[findings.Finding]:
+        try:
+            return await findings.of_store(self._site.connection)
+        except Unreachable as error:
+            return [findings.Finding("store", "problem", f"a new connection failed: {error}")]
 
     async def ping(self, request: Request) -> Response:
         await outage.ping(self._site.connection)
