@@ -11,6 +11,12 @@ pytestmark = [
     pytest.mark.parametrize("device", ["desktop", pytest.param("firefox", marks=pytest.mark.long)]),
 ]
 
+#: The key that moves the focus towards an element, if it is not there yet.
+TOWARDS = """(element) => {
+  const position = document.activeElement.compareDocumentPosition(element);
+  return position && (position & Node.DOCUMENT_POSITION_PRECEDING ? "Shift+Tab" : "Tab");
+}"""
+
 
 class Keys:
     def __init__(self, site, page):
@@ -25,9 +31,9 @@ class Keys:
     async def reach(self, target):
         element = await target.first.element_handle()
         for _ in range(60):
-            if await element.evaluate("(element) => element === document.activeElement"):
+            if not (key := await element.evaluate(TOWARDS)):
                 return
-            await self.press("Tab")
+            await self.press(key)
         raise AssertionError(f"Tab does not lead to {target}")
 
     async def push(self, name):
