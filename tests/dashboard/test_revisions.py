@@ -10,6 +10,7 @@ from asyncreactor.stores import finding, ops
 from tests.dashboard.helpers import part_of, revision_of, saga_of
 from tests.support.ledger import Hold
 from tests.support.taps import Tap
+from tests.support.waiting import eventually
 
 WRITES = ops.Take | ops.Post | ops.Commit | finding.Erase
 
@@ -112,9 +113,11 @@ async def test_a_live_run_has_changed_once_a_step_has_completed(runtime, ledger,
     with pytest.raises(RunChanged):
         await getattr(run, action)(revision=seen)
 
-    tap = Tap(runtime)
+    async def was_heard():
+        return any(entry.event == "requested" for entry in (await run.inspect()).timeline)
+
     await run.cancel(revision=(await run.inspect()).summary.revision)
-    await tap.saw_mail_read("r")
+    await eventually(was_heard)
     second.release()
     assert ((await caller).status, ledger.in_place) == ("cancelled", ["charge", "ship"])
 

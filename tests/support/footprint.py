@@ -12,7 +12,10 @@ _SIZES = {b"hash": "HLEN", b"list": "LLEN", b"set": "SCARD", b"stream": "XLEN", 
 
 
 def footprint(url, namespace):
-    """The number of entries in each key of the namespace, or of rows in each non-empty table."""
+    """The number of entries in each key of the namespace, or of rows in each non-empty table.
+
+    It leaves out the counts by period, which outlive their runs by a day.
+    """
     if url.startswith("sqlite"):
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as db:
             names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
@@ -26,4 +29,4 @@ def footprint(url, namespace):
                 key.decode(): client.execute_command(_SIZES.get(client.type(key), "EXISTS"), key)
                 for key in namespace_keys(url, namespace)
             }
-    return {name: size for name, size in sizes.items() if size}
+    return {name: size for name, size in sizes.items() if size and not name.endswith("activity")}
