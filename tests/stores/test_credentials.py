@@ -95,7 +95,7 @@ async def test_a_provider_that_fails_is_named(redis_url, monkeypatch):
         (redis.asyncio.Redis(password="hunter2"), None, "URL as text, not a redis.asyncio"),
         ("redis://:hunter2@a", Tokens("x"), "take it out of the URL"),
         ("redis://a", lambda: ("x",), "instance of redis.credentials.CredentialProvider"),
-        ("memory://", Tokens("x"), "is for Redis"),
+        ("memory://", Tokens("x"), "is for a server"),
     ],
     ids=["a client", "two logins", "a function", "sqlite"],
 )
