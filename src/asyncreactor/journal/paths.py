@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-INDEX = re.compile(r"\[([0-9]{1,18})\]")
+INDEX = re.compile(r"\[(0|[1-9][0-9]{0,17})\]")
 
 
 def pattern(path: str) -> str:
