@@ -28,6 +28,36 @@ async def test_a_flushed_script_is_loaded_again_within_the_call(server):
         assert await store.log() == ["first", "b"]
 
 
+def appending(seq):
+    return Commit("r", "a.1", seq, chunks(str(seq), first=seq - 1))
+
+
+async def test_a_commit_that_only_appends_has_a_small_script_that_is_loaded_again_too(server):
+    async with driving(server.url) as store:
+        await store.begin()
+        server.command("SCRIPT", "FLUSH")
+        assert await store.once(appending(2)) == OK
+
+        server.command("CONFIG", "RESETSTAT")
+        assert await store.once(appending(3)) == OK
+        ran = str(server.command("INFO", "commandstats"))
+        assert "cmdstat_hset" in ran
+        assert "cmdstat_time" not in ran  # The full script begins with it.
+        assert await store.log() == ["first", "2", "3"]
+
+
+async def test_a_commit_that_only_appends_is_applied_once_when_its_reply_is_lost(
+    redis_url, namespace
+):
+    async with Proxy(redis_url) as proxy, driving(proxy.url, namespace) as store:
+        await store.begin()
+        proxy.drop_reply(b"EVALSHA")
+        assert await store.insist(appending(2)) == OK
+        assert await store.once(appending(4)) == LOST
+        assert await store.once(appending(3)) == OK
+        assert await store.log() == ["first", "2", "3"]
+
+
 async def test_an_empty_restart_loses_leases_but_not_the_number_of_partitions(server):
     async with driving(f"{server.url}?partitions=3") as store:
         await store.begin()

@@ -81,7 +81,7 @@ async def test_a_failover_that_loses_acknowledged_writes_ends_their_leases(tmp_p
 
             # A machine that dies says nothing. The call must end long before its timeout.
             servers.primary.process.send_signal(signal.SIGSTOP)
-            intact = Commit("intact", "a.1", 2, [])
+            intact = Commit("intact", "a.1", 2, [], "running")
             [reply] = await store.batch(intact, timeout=3600)
             assert isinstance(reply, Unreachable)
 
