@@ -141,7 +141,7 @@ class Database:
                     await self.discard(connection)
                     raise
                 finally:
-                    await connection.close()
+                    await give_back(connection)
         except Exception as error:
             raise as_trouble(error) from None
 
@@ -153,6 +153,11 @@ class Database:
                 await connection.invalidate()
             else:  # The database lives only as long as this does.
                 await connection.run_sync(lambda inner: inner.connection.rollback())
+
+
+async def give_back(connection: AsyncConnection) -> None:
+    """With SQLAlchemy 2.0, a close that is cancelled costs the pool that connection for good."""
+    await asyncio.shield(connection.close())
 
 
 async def create_tables(connection: AsyncConnection, statements: Sequence[str]) -> None:

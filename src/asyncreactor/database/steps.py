@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
 from asyncreactor.database import schema, trouble
-from asyncreactor.database.database import Database, as_trouble
+from asyncreactor.database.database import Database, as_trouble, give_back
 from asyncreactor.database.guard import Guard
 from asyncreactor.database.trouble import Contended, Disconnected, Held
 
@@ -111,7 +111,7 @@ class StepRow:
             finally:
                 with suppress(Exception):
                     if connection is not None:
-                        await connection.close()
+                        await give_back(connection)
 
     async def _work(
         self,
