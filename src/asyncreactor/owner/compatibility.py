@@ -67,6 +67,8 @@ class _Check:
                 continue
             pattern = paths.pattern(path)
             why = self._begun.get(pattern) or (state.done and self._completed.get(pattern))
+            if pattern not in self._nodes:
+                why = "which the definition no longer has"
             own = state.former or state
             if own.hook_running or (not own.done and (own.running or own.unknown)):
                 # A map's own hook is its `undo_all`.
