@@ -11,10 +11,10 @@ from benchmarks.work import check_saga, order
 from benchmarks.workloads import Sizes, throughput, time_map, time_rollback
 
 TARGETS: dict[str, tuple[Relation, float]] = {
-    "A": ("at most", 2),
-    "B": ("at least", 1.5),
-    "C": ("at most", 0.5),
-    "D": ("at most", 0.5),
+    "A": ("at most", 1.7),
+    "B": ("at least", 2),
+    "C": ("at most", 0.28),
+    "D": ("at most", 0.28),
 }
 
 
@@ -45,6 +45,6 @@ async def count_round_trips(section: Section, sizes: Sizes) -> None:
 async def run(options: Options, section: Section) -> None:
     mine, baseline = await contest(section, [OURS, BASELINE], options, rounds=9)
     against_baseline(section, mine, baseline, TARGETS)
-    processor_time(section, mine, baseline, 2.5)
+    processor_time(section, mine, baseline, 2)
     await count_round_trips(section, options.sizes)
     section.notes.append("Round trips are ours, counted by a TCP relay in a separate, untimed run.")

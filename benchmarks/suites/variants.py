@@ -22,7 +22,7 @@ from benchmarks.harness.network import relayed_redis
 from benchmarks.options import Options
 from benchmarks.results import Section
 from benchmarks.work import IN_FLIGHT, Result, check_map, expect, tally
-from benchmarks.workloads import throughput, time_map, time_rollback
+from benchmarks.workloads import time_map, time_rollback
 
 LEASE_TTL = 1.0
 
@@ -50,16 +50,11 @@ async def fleet() -> AsyncIterator[list[Child]]:
             yield [first, second]
 
 
-async def through_workers(options: Options, section: Section) -> None:
-    async def saga(state: Result) -> Result:
-        run = await ours.saga.start(state)
-        return (await run.result(timeout=60)).unwrap()
-
+async def distributed(options: Options, section: Section) -> None:
     elements = options.sizes.elements
-    rates, times, shares = [], [], []
+    times, shares = [], []
     async with fleet() as workers:
         for _ in range(options.rounds(3)):
-            rates.append((await throughput(saga, options.sizes))["B"])
             tally.reset(elements)
             for worker in workers:
                 await worker.ask({"reset": elements})
@@ -70,7 +65,6 @@ async def through_workers(options: Options, section: Section) -> None:
             elsewhere = [await worker.ask("applied") for worker in workers]
             check_covered([tally.applied, *elsewhere], repeats=False)
             shares.append(100 * sum(map(sum, elsewhere)) / elements)
-    section.add("B through two workers, from start to result", rates, "sagas/s")
     section.add("C distributed over the caller and two workers", times, "s")
     section.add("C distributed: elements that the workers ran", shares, "%")
 
@@ -162,7 +156,7 @@ async def with_network_delay(options: Options, section: Section) -> None:
 
 async def run(options: Options, section: Section) -> None:
     for variant in (
-        through_workers,
+        distributed,
         with_undo_all,
         with_dataclasses,
         recovering,
