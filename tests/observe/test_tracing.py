@@ -8,7 +8,7 @@ from opentelemetry import baggage, context
 from opentelemetry.sdk.trace.sampling import ParentBased, TraceIdRatioBased
 from opentelemetry.trace import StatusCode
 
-from asyncreactor import Halt, Retry, Runtime, Skip, Worker, interrupt, reactor, step
+from asyncreactor import Fail, Halt, Retry, Runtime, Skip, Worker, first, interrupt, reactor, step
 from asyncreactor.observe.otel import Tracing
 from tests.observe.helpers import Spans, abort_at
 from tests.support.ledger import Hold, times
@@ -36,20 +36,66 @@ async def test_steps_and_hooks_nest_under_the_run_under_the_caller(traced, spans
         *("request", "  run saga", "    step a", "    step a"),
         *("    step b", "    compensate b", "    undo a"),
     ]
-    first, second = spans.named("step a")
+    earlier, second = spans.named("step a")
     assert dict(second.attributes) == {
         "asyncreactor.run_id": RUN_ID,
         "asyncreactor.path": "a",
         "asyncreactor.attempt": 2,
     }
-    assert (first.status.description, second.status.is_unset) == ("OSError: flaky", True)
-    (event,) = first.events
+    assert (earlier.status.description, second.status.is_unset) == ("OSError: flaky", True)
+    (event,) = earlier.events
     assert event.attributes["exception.type"] == "OSError"
     assert "Traceback" in event.attributes["exception.stacktrace"]
     (run,) = spans.named("run saga")
     assert run.attributes["asyncreactor.status"] == "failed"
     assert run.status.status_code is StatusCode.ERROR
     assert run.attributes["error.type"] == "ValueError"
+
+
+async def test_fallbacks_turns_and_the_losers_of_a_race_have_spans(traced, spans):
+    began = asyncio.Event()
+
+    @step
+    async def card(n: int) -> int:
+        raise Fail("declined")
+
+    @step
+    async def bank(n: int) -> int:
+        return n
+
+    @step
+    async def count(n: int) -> int:
+        return n + 1
+
+    @step
+    async def quick(n: int) -> int:
+        await began.wait()
+        return n
+
+    @step
+    async def slow(n: int) -> int:
+        began.set()
+        await asyncio.sleep(0.05)
+        return n
+
+    @slow.undo
+    async def take_back(n: int) -> None:
+        pass
+
+    @reactor
+    def saga() -> int:
+        n = count.loop(card.fallback(bank)(0), until=lambda n: n == 2)
+        return first(quick(n), slow(n))
+
+    async with traced():
+        assert (await saga.run()).unwrap() == 2
+
+    assert [line.strip() for line in spans.tree()[2:]] == [
+        *("step card", "step bank", "step count[]", "step count[]"),
+        *("step quick", "step slow", "undo slow"),
+    ]
+    paths = [span.attributes["asyncreactor.path"] for span in spans.named("step count[]")]
+    assert paths == ["count[0]", "count[1]"]
 
 
 async def test_errors_are_named_by_their_qualified_class(traced, spans, ledger):
