@@ -98,6 +98,7 @@ async def test_a_start_that_cannot_be_opened_stays_in_the_outbox(
     async with open_runtime(**read, reactors=[pay], lease_ttl=0.5) as stranger:
         with pytest.raises(IncompatibleRun, match=complaint):
             await stranger.get("order").status()
+        assert await books.query("SELECT due FROM asyncreactor_outbox") == [0]  # It is not held.
         await drain(stranger)
     async with open_runtime(keys=written, database=None) as outsider:
         with pytest.raises(RunNotFound):

@@ -20,6 +20,7 @@ from asyncreactor import (
     reactor,
     step,
 )
+from asyncreactor.runtime import carrying
 from asyncreactor.stores import ops
 from tests.database.books import write
 from tests.database.helpers import drain, is_gone, on_postgres, once
@@ -259,3 +260,113 @@ async def test_a_session_with_no_transaction_is_refused(runtime, books, make_eng
         with pytest.raises(DefinitionError, match="autocommit"):
             await fulfil.using(session=session).start(1)
     assert await books.outbox() == []
+
+
+@pytest.fixture
+def transfer(ledger):
+    @step
+    async def record(name: str) -> None:
+        ledger.events.append(name)
+
+    @reactor(gates=[OrderedLock("{payer}"), OrderedLock("{payee}")])
+    def transfer(name: str, payer: str, payee: str):
+        return record(name)
+
+    return transfer
+
+
+@once
+async def test_a_handle_carries_the_starts_ahead_of_its_own(runtime, begin, transfer, ledger):
+    async with begin() as session:
+        runs = [await transfer.using(session=session).start(name, "a", "b") for name in "123"]
+    async with asyncio.timeout(10):
+        assert await runs[-1].status() == "pending"
+    await drain(runtime)
+    assert ledger.events == ["1", "2", "3"]
+
+
+async def test_a_damaged_row_holds_up_only_those_behind_it_at_its_locks(
+    runtime, books, begin, transfer, ledger, monkeypatch
+):
+    monkeypatch.setattr(carrying, "_BATCH", 3)
+    starts = {"damaged": "ab", "1": "ab", "2": "ab", "3": "ab", "4": "bc", "5": "cd", "free": "xy"}
+    async with begin() as session:
+        for name, accounts in starts.items():
+            await transfer.using(id=name, session=session).start(name, *accounts)
+    await books.query("UPDATE asyncreactor_outbox SET request = 'x' WHERE run_id = 'damaged'")
+    for _ in range(2):
+        await drain(runtime)
+    assert (await books.outbox(), ledger.events) == (list(starts)[:-1], ["free"])
+    await books.query("DELETE FROM asyncreactor_outbox WHERE run_id = 'damaged'")
+    await books.query("UPDATE asyncreactor_outbox SET due = 0")
+    await drain(runtime)
+    assert ledger.events == ["free", *"12345"]
+
+
+@once
+async def test_a_start_keeps_its_turn_across_a_deploy(open_runtime, books, begin):
+    def version(*names):
+        return chain(*map(books.step, names), gates=[OrderedLock("account")])
+
+    async with open_runtime(), begin() as session:
+        for name in "12":
+            await version("a").using(id=name, session=session).start()
+    async with open_runtime() as lacking:
+        await lacking._application.carrier.carry_due(["default"])
+    assert await books.outbox() == ["1", "2"]
+    await books.query("UPDATE asyncreactor_outbox SET due = 0")
+    async with open_runtime(reactors=[version("a", "b")]) as deployed:
+        await deployed._application.carry_all()
+        [gate] = await deployed.gates()
+        assert (gate.held_by, gate.queued) == (("1",), ("2",))
+        await drain(deployed)
+    assert await books.entries() == ["+a", "+b"] * 2
+
+
+@once
+async def test_what_a_store_might_refuse_later_is_refused_now(runtime, books, begin, fulfil):
+    wide = "\N{MATHEMATICAL BOLD CAPITAL A}" * 256
+    async with begin() as session:
+        with pytest.raises(InvalidInput, match="must fit in 2,600 bytes"):
+            await fulfil.using(id=wide, labels={wide: wide}, session=session).start(1)
+        await fulfil.using(id=wide, labels={"shop": wide}, session=session).start(1)
+    assert await books.outbox() == [wide]
+
+
+async def test_a_session_must_be_on_the_runtimes_database(
+    runtime, books, make_engine, database_url, fulfil, tmp_path
+):
+    async def start(engine):
+        async with engine.begin() as connection:
+            return await fulfil.using(session=connection).start(1)
+
+    others = [f"sqlite+aiosqlite:///{tmp_path / 'other.db'}"]
+    if books.engine.dialect.name == "postgresql":
+        others.append(books.engine.url.set(database="postgres").render_as_string(False))
+    for other in others:
+        with pytest.raises(DefinitionError, match="another database"):
+            await start(make_engine(other))
+    assert await (await start(make_engine(database_url))).status() == "pending"
+
+
+@once
+async def test_a_carrier_that_dies_on_its_way_to_the_lock_loses_no_turn(
+    open_runtime, books, begin, transfer, ledger
+):
+    async def die(op):
+        if isinstance(op, ops.Acquire):
+            tap.die()
+
+    async with open_runtime() as doomed:
+        async with begin() as session:
+            for name in "12":
+                await transfer.using(id=name, session=session).start(name, "a", "a")
+        (tap := Tap(doomed)).before = die
+        await doomed._application.carry_all()
+        async with open_runtime(reactors=[transfer]) as heir:
+            for lapsed in (False, True, True):
+                await books.query("UPDATE asyncreactor_outbox SET due = 0")
+                await drain(heir)
+                if not lapsed:
+                    await tap.lapse()
+    assert ledger.events == ["1", "2"]

@@ -1,9 +1,11 @@
 """Processes that die or freeze, and a database that goes away."""
 
 import asyncio
+import contextlib
 
 import pytest
 from sqlalchemy import event, text
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import async_sessionmaker
 from sqlalchemy.orm import Session
 from sqlalchemy.util import await_only
@@ -19,6 +21,7 @@ from asyncreactor import (
     current_step,
     step,
 )
+from asyncreactor.database import blockers
 from asyncreactor.stores import ops
 from tests.database.books import with_driver
 from tests.database.helpers import crash_after, drain, frozen_at, on_postgres, once, only
@@ -253,3 +256,63 @@ async def test_a_step_that_was_cut_off_must_stay_transactional(open_runtime, boo
     async with open_runtime(reactors=[chain(no_longer)]) as heir:
         with pytest.raises(IncompatibleRun, match="is no longer transactional"):
             await heir.get(RUN_ID).undo()
+
+
+LOCK = text("SELECT pg_advisory_xact_lock(17)")
+
+
+@on_postgres
+async def test_steps_that_wait_for_a_frozen_one_end_its_transaction(
+    open_runtime, namespace, books, make_engine, logs
+):
+    """They have the only connection, and nobody takes the frozen run over."""
+    hold = Hold()
+
+    async def lock():
+        await current_step().session.execute(LOCK)
+
+    async def lock_and_freeze():
+        await lock()
+        await hold()
+
+    async with frozen_at(hold, open_runtime, chain(books.step("a", run=lock_and_freeze))):
+        engine = make_engine(pool_size=1, max_overflow=0)
+        saga = chain(books.step("b", run=lock))
+        elsewhere = {"database": engine, "namespace": f"{namespace}-2", "lease_ttl": 0.6}
+        async with open_runtime(**elsewhere) as other, Worker(other):
+            await reaches(await saga.using(runtime=other).start(), "completed")
+        assert await books.entries() == ["+b"]
+    assert "transaction_evicted" in [entry["event"] for entry in logs]
+
+
+@once
+async def test_only_a_step_that_is_in_the_way_is_ended(runtime, books):
+    async def lock():
+        await current_step().session.execute(LOCK)
+
+    async def somebody_waits():
+        return await books.query("SELECT 1 FROM pg_locks WHERE objid = 17 AND NOT granted")
+
+    idle = launch(chain(books.step("a", run=(hold := Hold()))))
+    await hold.reached()
+    async with books.engine.begin() as application:
+        await application.execute(LOCK)
+        waiting = asyncio.create_task(chain(books.step("b", run=lock)).run())
+        await eventually(somebody_waits)
+        assert await blockers.end_idle(runtime._application.database, 0) == 0
+    hold.release()
+    await asyncio.gather(idle, waiting)
+    assert books.calls == await books.entries() == ["+a", "+b"]
+
+
+@on_postgres
+@pytest.mark.parametrize("nested", [False, True], ids=["statement", "savepoint"])
+async def test_a_lost_connection_fails_no_step_that_catches_the_error(runtime, books, nested):
+    async def lose_it():
+        session = current_step().session
+        with contextlib.suppress(DBAPIError):
+            async with session.begin_nested() if nested else contextlib.nullcontext():
+                await session.execute(text("SELECT pg_terminate_backend(pg_backend_pid())"))
+
+    (await chain(books.step("a", run=times(1, lose_it))).run()).unwrap()
+    assert (books.calls, await books.entries()) == (["+a", "+a"], ["+a"])

@@ -7,18 +7,20 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import lru_cache
 from typing import Any
+from weakref import WeakSet
 
 from sqlalchemy import TextClause, exc, text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, async_sessionmaker
-from sqlalchemy.pool import QueuePool, StaticPool
+from sqlalchemy.pool import Pool, QueuePool, StaticPool
 
 from asyncreactor.database import schema, trouble
 from asyncreactor.database.trouble import Contended, Trouble
 from asyncreactor.errors import DefinitionError, StoreUnavailable
 
 #: Seconds after which a statement of the library's own is taken to be lost.
-_PATIENCE = 30
+PATIENCE = 30
 _CREATION_LOCK = 0x6173796E63726561
+_FILE = "SELECT file FROM pragma_database_list WHERE name = 'main'"
 
 
 def as_trouble(error: Exception) -> Trouble:
@@ -30,7 +32,7 @@ def as_trouble(error: Exception) -> Trouble:
 
 @lru_cache(maxsize=100)
 def _statement(template: str, steps: str, outbox: str) -> TextClause:
-    return text(template.format(steps=steps, outbox=outbox))
+    return text(template.format(steps=steps.replace(":", r"\:"), outbox=outbox.replace(":", r"\:")))
 
 
 class Database:
@@ -59,18 +61,26 @@ class Database:
         self.is_postgres = engine.dialect.name == "postgresql"
         #: How many steps and hooks are using it, or waiting to.
         self.in_flight = 0
+        #: When each of those that have a turn got it, on the monotonic clock. The oldest is first.
+        self.began: dict[object, float] = {}
+        self.turns = self._new_turns()
+        self._alone = engine
+        if self.is_postgres:  # A frozen process then holds no lock.
+            self._alone = engine.execution_options(isolation_level="AUTOCOMMIT")
         self._tables = [schema.STEPS, schema.OUTBOX]
+        #: Those of other engines that are known to lead to this database.
+        self._other_pools: WeakSet[Pool] = WeakSet()
 
-    async def open(self) -> None:
+    def _new_turns(self) -> asyncio.Semaphore:
+        """Steps leave the pool's overflow to the application. SQLite has one writer at a time."""
         pool = self.engine.pool
         size = pool.size() if isinstance(pool, QueuePool) else 0
-        #: Steps leave the pool's overflow to the application. SQLite has one writer at a time.
-        self.turns = asyncio.Semaphore((size or sys.maxsize) if self.is_postgres else 1)
-        self._alone = self.engine
-        if self.is_postgres:  # A frozen process then holds no lock.
-            self._alone = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        return asyncio.Semaphore((size or sys.maxsize) if self.is_postgres else 1)
+
+    async def open(self) -> None:
+        self.turns = self._new_turns()  # A semaphore belongs to one event loop.
         try:
-            async with asyncio.timeout(_PATIENCE), self.engine.connect() as connection:
+            async with asyncio.timeout(PATIENCE), self.engine.connect() as connection:
                 await self._find_tables(connection)
                 await self._check_transactions(connection)
         except (DefinitionError, StoreUnavailable):
@@ -92,7 +102,7 @@ class Database:
                     f"cannot be made ({trouble.in_words(error)}). `asyncreactor migrate --database "
                     "URL` makes them with another role, and with --print it shows the SQL."
                 ) from None
-        self._tables = [str(name).replace(":", r"\:") for name in await self._locate(connection)]
+        self._tables = [str(name) for name in await self._locate(connection)]
 
     async def _locate(self, connection: AsyncConnection) -> list[str | None]:
         """With their schema, so that a step may change its `search_path`."""
@@ -117,6 +127,33 @@ class Database:
                 "share a transaction. Pass an engine without isolation_level='AUTOCOMMIT'."
             )
 
+    async def is_reached_by(self, connection: AsyncConnection) -> bool:
+        """Whether a connection that is in a transaction leads here. Raises `Trouble`."""
+        pool = connection.sync_engine.pool
+        if pool is self.engine.pool or pool in self._other_pools:
+            return True
+        if connection.dialect.name != self.engine.dialect.name:
+            return False
+        if (
+            self.is_postgres
+        ):  # URLs cannot tell, as one may name a pooler. A lock that both see can.
+            probe = {"key": int.from_bytes(os.urandom(8), signed=True)}
+            await connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), probe)
+            same = not (await self.execute("SELECT pg_try_advisory_xact_lock(:key)", probe))[0][0]
+        else:
+            theirs, ours = (
+                await connection.scalar(text(_FILE)),
+                (await self.execute(_FILE, {}))[0][0],
+            )
+            same = bool(theirs) and theirs == ours
+        if same:
+            self._other_pools.add(pool)
+        return same
+
+    @property
+    def steps_table(self) -> str:
+        return self._tables[0]
+
     def sql(self, template: str) -> TextClause:
         """`{steps}` and `{outbox}` stand for the tables."""
         return _statement(template, *self._tables)
@@ -130,7 +167,7 @@ class Database:
         bound = {**own, **values} if isinstance(values, Mapping) else [{**own, **v} for v in values]
         turn = self.turns if writes or self._one_connection else nullcontext()
         try:
-            async with asyncio.timeout(_PATIENCE), turn:
+            async with asyncio.timeout(PATIENCE), turn:
                 connection = await self._alone.connect()
                 try:
                     result = await connection.execute(self.sql(template), bound)

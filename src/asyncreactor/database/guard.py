@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from sqlalchemy import event
-from sqlalchemy.exc import InvalidRequestError
+from sqlalchemy.exc import InvalidRequestError, PendingRollbackError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from asyncreactor.errors import InvalidState
@@ -53,7 +53,8 @@ class Guard:
 
     def explained(self, error: BaseException) -> BaseException:
         """For the errors whose own words would not tell the body what it did wrong."""
-        if getattr(getattr(error, "orig", None), "sqlstate", None) == _IN_FAILED_TRANSACTION:
+        state = getattr(getattr(error, "orig", None), "sqlstate", None)
+        if state == _IN_FAILED_TRANSACTION or isinstance(error, PendingRollbackError):
             refused = self._refuse("went on after one of its statements had failed")
         elif isinstance(error, InvalidRequestError) and "already begun" in str(error):
             refused = self._refuse("tried to begin a transaction of its own")

@@ -22,7 +22,9 @@ _STATEMENTS = (
     run_id TEXT NOT NULL,
     nonce TEXT NOT NULL,
     line TEXT,
+    locks TEXT NOT NULL,
     request {bytes},
+    written BIGINT NOT NULL,
     due BIGINT NOT NULL,
     UNIQUE (namespace, run_id)
 )""",

@@ -7,8 +7,10 @@ can never commit, and none can once the row has a result. A transaction locks it
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from hashlib import blake2b
+from time import monotonic
 from typing import NamedTuple
 
+from sqlalchemy.exc import PendingRollbackError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
 from asyncreactor.database import schema, trouble
@@ -92,6 +94,7 @@ class StepRow:
         """
         database, connection = self._database, None
         async with database.turns:
+            database.began[self] = monotonic()
             try:
                 try:
                     connection = await database.engine.connect()
@@ -109,6 +112,7 @@ class StepRow:
                 await confirm()
                 return await self._work(connection, work, confirm)
             finally:
+                del database.began[self]
                 with suppress(Exception):
                     if connection is not None:
                         await give_back(connection)
@@ -154,6 +158,9 @@ class StepRow:
         self, connection: AsyncConnection, guard: Guard, error: BaseException
     ) -> Raised:
         """Roll back after the body, or what follows it, has raised."""
+        if guard.invalidated and (error is guard.refused or type(error) is PendingRollbackError):
+            await self._database.discard(connection)  # The body caught the error that said so.
+            raise Disconnected(trouble.in_words(error)) from guard.explained(error)
         if guard.refused is not None:
             await self._database.discard(connection)
             return Raised(guard.refused if isinstance(error, Exception) else error)

@@ -146,6 +146,15 @@ def of_work(workers: Sequence[WorkerReport], counts: Census, now: datetime) -> I
         yield Finding("runs", "ok", f"{total:,} stored, and none needs attention")
 
 
+def of_outbox(starts: int, oldest: str, written: datetime, now: datetime) -> Finding:
+    waited = max((now - written).total_seconds(), 0)
+    detail = f"{counted(starts, 'start')} waiting, for up to {span(waited)}"
+    if waited <= OVERDUE:
+        return Finding("outbox", "ok", detail)
+    advice = "Run a worker that has database= and the run's key, code and queue, and read its log."
+    return Finding("outbox", "problem", f"{detail}. The oldest is {oldest!r}. {advice}")
+
+
 def is_late(schedule: _Schedule, now: datetime) -> bool:
     return schedule.next is not None and (now - schedule.next).total_seconds() > OVERDUE
 

@@ -1,7 +1,7 @@
 """What a run is made from: its first records, with its labels, lane and retention."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import blake2b
@@ -101,16 +101,24 @@ def fair_digest(key: str) -> str:
     return blake2b(key.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
+def restored(
+    services: Services, plan: Plan, inputs: Mapping[str, bytes], names: Iterable[str]
+) -> dict[str, Any]:
+    """The reactor's defaults, and the inputs that have these names."""
+    shapes, values = plan.function.parameters, dict[str, Any](plan.function.defaults)
+    for name in inputs.keys() & names:
+        values[name] = outcomes.restore(
+            Packed(shapes[name], inputs[name], f"the input {name}"), services.connection
+        )
+    return values
+
+
 def as_defined(
     services: Services, plan: Plan, inputs: Mapping[str, bytes], base: r.Filed
 ) -> r.Filed:
     """`base`, with what the reactor itself says of a run that has these inputs."""
     templates = [*plan.labels.values(), *filter(None, [plan.fair])]
-    shapes, values = plan.function.parameters, dict[str, Any](plan.function.defaults)
-    for name in {name for each in templates for name in each.needs} & inputs.keys():
-        values[name] = outcomes.restore(
-            Packed(shapes[name], inputs[name], f"the input {name}"), services.connection
-        )
+    values = restored(services, plan, inputs, {name for each in templates for name in each.needs})
     secrets = secrets_in(inputs.values()) if plan.labels else ()
     labels = {name: scrub(each.text(values), secrets) for name, each in plan.labels.items()}
     filed = replace(base, labels=checked_labels(base.labels | labels, plan.name))

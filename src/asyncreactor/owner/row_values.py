@@ -36,9 +36,15 @@ class Cell(NamedTuple):
         return cipher.encrypt(Sealer(cipher).header(stamp), self.run_id, self._place, data)
 
     def read(
-        self, cipher: Cipher, stored: bytes, decoder: msgspec.msgpack.Decoder[T], stamp: bytes = b""
+        self,
+        cipher: Cipher,
+        stored: object,
+        decoder: msgspec.msgpack.Decoder[T],
+        stamp: bytes = b"",
     ) -> T:
         """Raises `IncompatibleRun`."""
+        if not isinstance(stored, bytes):  # SQLite lets a column hold any type.
+            stored = str(stored).encode()
         data = cipher.decrypt(self.run_id, self._place, stored, required=bool(stamp))
         return logs.unseal(decoder, data, f"{self.name}, in the application's database")
 

@@ -5,9 +5,10 @@ import logging
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 
 from asyncreactor.basics.log import log
-from asyncreactor.database import rows
+from asyncreactor.database import blockers, rows
 from asyncreactor.database.database import Database
 from asyncreactor.database.trouble import Trouble
 from asyncreactor.owner.new_run import NewRun
@@ -30,6 +31,18 @@ class Application:
 
     async def keep_swept(self) -> None:
         await sweeping.keep_swept(self._services, self.database)
+
+    async def keep_unblocked(self) -> None:
+        """A step that has taken longer than a lease may be waiting for a frozen process."""
+        database, ttl = self.database, self._services.connection.ttl / 1000
+        while database.is_postgres:
+            await asyncio.sleep(ttl / 3)
+            if database.began and monotonic() > next(iter(database.began.values())) + ttl:
+                try:
+                    if ended := await blockers.end_idle(database, ttl):
+                        log(logging.WARNING, "transaction_evicted", transactions=ended)
+                except Trouble as error:
+                    log(logging.INFO, "database_unavailable", error=str(error))
 
     async def start(self, session: object, run_id: str, new: NewRun, chosen: bool) -> None:
         hint = self.carrier.hint if self.carrier.listening else None

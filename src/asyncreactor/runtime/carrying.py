@@ -9,13 +9,21 @@ import logging
 import random
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import takewhile
 
 from asyncreactor.basics.log import log
 from asyncreactor.database.database import Database
 from asyncreactor.database.outbox import Entry, Outbox
 from asyncreactor.database.trouble import Trouble
 from asyncreactor.definition.plan import Plan
-from asyncreactor.errors import IncompatibleRun, ReactorError, RunConflict, StoreUnavailable
+from asyncreactor.errors import (
+    IncompatibleRun,
+    InvalidInput,
+    ReactorError,
+    RunConflict,
+    StoreUnavailable,
+)
+from asyncreactor.outcomes import Status
 from asyncreactor.owner.launcher import store_for_worker
 from asyncreactor.owner.new_run import NewRun
 from asyncreactor.owner.services import Services
@@ -25,8 +33,9 @@ from asyncreactor.stores import ops
 _BATCH = 100
 #: In seconds: how often a worker looks, and how often a reader does while a row is held.
 _POLL, _GLANCE = 0.25, 0.01
-#: In milliseconds: the longest hold, and the pause for a row that this process cannot read.
-_LONGEST_HOLD, _UNREADABLE_PAUSE = 10_000, 2000
+#: In milliseconds: the longest hold, the pause for a row that this process cannot read, and that
+#: for one behind an older row, in which other rows get their turn.
+_LONGEST_HOLD, _UNREADABLE_PAUSE, _BEHIND_PAUSE = 10_000, 2000, 500
 _MOST_WARNED = 10_000
 
 
@@ -73,49 +82,77 @@ class Carrier:
         """See that a run is in the store if its transaction has committed, for one who asks."""
         try:
             async with asyncio.timeout(2 * self._hold / 1000 + self._services.connection.patience):
-                while True:
+                while (entry := await self._outbox.find(run_id)) is not None:
+                    outbox.read_request(self._services, entry)
+                    # A row that it held and could not carry would be kept from those who can.
+                    leading = await self._outbox.leading_to(entry, _BATCH)
                     until = (now := self._clock.now()) + self._hold
-                    if (entries := await self._outbox.take_run(now, until, run_id)) is None:
-                        return
-                    for entry in entries:
-                        outbox.read_request(self._services, entry)
-                    if not await self._carry(entries, until):
+                    able = list(takewhile(self._can_carry, leading))
+                    if not await self._carry(
+                        await self._outbox.take_these(now, until, able), until
+                    ):
                         await asyncio.sleep(_GLANCE)
-        except (Trouble, TimeoutError) as error:
+        except Trouble as error:
             raise StoreUnavailable(
                 f"the store has no run {run_id!r}, and the outbox in the application's database "
                 f"did not say whether it has: {error}",
                 run_id,
             ) from None
+        except TimeoutError:
+            raise StoreUnavailable(
+                f"the store has no run {run_id!r}, and none came from the outbox in time. The "
+                "application's database is not answering, or the start waits there for a worker.",
+                run_id,
+            ) from None
+
+    def _can_carry(self, entry: Entry) -> bool:
+        try:
+            self._plan(entry, outbox.read_request(self._services, entry))
+        except IncompatibleRun:
+            return False
+        return True
 
     async def _carry(self, entries: list[Entry], until: int) -> int:
         """Gives how many it has finished with."""
         waiting = [entry for entry in entries if entry.request is not None]
-        lines = dict.fromkeys(entry.line for entry in waiting if entry.line is not None)
-        work = [
-            self._in_line(line, [e for e in waiting if e.line == line], until) for line in lines
-        ]
-        work += [self._make(entry, until) for entry in waiting if entry.line is None]
-        made: dict[Entry, bool] = {entry: True for entry in entries if entry.request is None}
-        for some in await asyncio.gather(*work):
-            made |= some
+        made = {entry: True for entry in entries if entry.request is None}
+        made |= await self._make_in_turn(waiting, until)
         await self._outbox.clear([entry for entry in waiting if made.get(entry)])
         send = self._services.connection.send
         await asyncio.gather(*(send(ops.Unkeep(entry.run_id)) for entry in made if made[entry]))
         await self._outbox.remove(list(made))
         return len(made)
 
-    async def _in_line(self, line: str, entries: list[Entry], until: int) -> dict[Entry, bool]:
-        """One by one, and none before an older one that another worker holds."""
+    async def _make_in_turn(self, entries: list[Entry], until: int) -> dict[Entry, bool]:
+        """Side by side, but none before an older one that shares an ordered lock with it."""
         made: dict[Entry, bool] = {}
-        oldest = await self._outbox.waiting_in(line, len(entries))
-        for entry, position in zip(entries, oldest, strict=False):
-            if entry.position != position:
-                await self._outbox.put_off(entries[len(made) :], 0)
-                break
-            if not (one := await self._make(entry, until)):
-                break
-            made |= one
+        behind: list[Entry] = []
+        #: For each lock, the position of the oldest entry that will not be carried now.
+        stays: dict[str, int] = {}
+
+        def stay(locks: str, position: int) -> None:
+            for lock in locks.split():
+                stays[lock] = min(position, stays.get(lock, position))
+
+        for other in await self._outbox.others_before(entries):
+            stay(*other)
+        while entries:
+            first, later, busy = list[Entry](), list[Entry](), set[str]()
+            for entry in entries:
+                locks = entry.locks.split()
+                if any(stays[lock] < entry.position for lock in stays.keys() & locks):
+                    behind.append(entry)
+                    stay(entry.locks, entry.position)
+                else:
+                    (first if busy.isdisjoint(locks) else later).append(entry)
+                    busy.update(locks)
+            for one in await asyncio.gather(*(self._make(entry, until) for entry in first)):
+                made |= one
+            for entry in first:
+                if entry not in made:
+                    stay(entry.locks, entry.position)
+            entries = later
+        await self._outbox.put_off(behind, self._clock.now() + _BEHIND_PAUSE)
         return made
 
     async def _make(self, entry: Entry, until: int) -> dict[Entry, bool]:
@@ -123,7 +160,8 @@ class Carrier:
         services, run_id = self._services, entry.run_id
         try:
             request = outbox.read_request(services, entry)
-            plan = self._plan(request)
+            if (plan := self._plan(entry, request)) is not None:
+                request.opened.outline = plan.outline
             new = NewRun(
                 request.opened, request.inputs, request.queue, plan, request.filed,
                 kept=True, deadline=until, format=request.format,
@@ -131,13 +169,13 @@ class Carrier:
             while not await store_for_worker(services, run_id, new):
                 if (first := await outbox.stored_request(services, run_id)) is not None:
                     if first.opened.nonce == entry.nonce:
-                        break
+                        return {} if await self._may_lack_its_place(entry) else {entry: True}
                     outbox.require_same(services, plan, run_id, first, request)
                     return {entry: False}
         except RunConflict as conflict:
             log(logging.ERROR, "outbox_conflict", run_id=run_id, error=str(conflict))
             return {entry: False}
-        except IncompatibleRun as error:
+        except (IncompatibleRun, InvalidInput) as error:
             self._warn(run_id, error)
             await self._outbox.put_off([entry], self._clock.now() + _UNREADABLE_PAUSE)
             return {}
@@ -146,14 +184,28 @@ class Carrier:
             return {}
         return {entry: True}
 
-    def _plan(self, request: outbox.Request) -> Plan | None:
-        """With it, the run takes its place in line and its correlation ids as it is made."""
+    async def _may_lack_its_place(self, entry: Entry) -> bool:
+        """Its carrier may have died before it reached the lock. A worker then makes up for that."""
+        if not entry.locks:
+            return False
+        found = await self._services.connection.ask(ops.Read(entry.run_id, []))
+        if found is None or found.info.status != Status.PENDING:
+            return False
+        return bool(found.info.owner or found.info.stale)
+
+    def _plan(self, entry: Entry, request: outbox.Request) -> Plan | None:
+        """With it, the run takes its place in line and its correlation ids as it is made.
+
+        Raises `IncompatibleRun` if that is lacking, and the run would lose its turn.
+        """
+        if entry.locks:
+            return self._services.plan(request.opened)
         with suppress(IncompatibleRun):
             if (plan := self._services.plan(request.opened)).outline == request.opened.outline:
                 return plan
         return None
 
-    def _warn(self, run_id: str, error: IncompatibleRun) -> None:
+    def _warn(self, run_id: str, error: ReactorError) -> None:
         if len(self._warned) > _MOST_WARNED:
             self._warned.clear()
         if run_id not in self._warned:

@@ -8,12 +8,14 @@ import msgspec
 
 from asyncreactor.database.database import Database
 from asyncreactor.database.outbox import Entry, Writer
+from asyncreactor.database.trouble import Trouble
+from asyncreactor.definition.gates import OrderedLock, key_of
 from asyncreactor.definition.inputs import Inputs, first_difference
 from asyncreactor.definition.plan import Plan
-from asyncreactor.errors import IncompatibleRun, RunConflict, StoreUnavailable
+from asyncreactor.errors import IncompatibleRun, InvalidInput, RunConflict, StoreUnavailable
 from asyncreactor.journal import logs
 from asyncreactor.journal import records as r
-from asyncreactor.owner.new_run import NewRun
+from asyncreactor.owner.new_run import NewRun, restored
 from asyncreactor.owner.row_values import Cell
 from asyncreactor.owner.services import Services
 from asyncreactor.runtime import by_name
@@ -23,6 +25,8 @@ from asyncreactor.values.results import with_source
 _PLACE = "outbox"
 #: Seconds for which a start waits to hear whether its id is taken. It needs no store otherwise.
 _STORE_PATIENCE = 1.0
+#: What PostgreSQL is sure to index. A carrier that was refused would have nobody left to tell.
+_MOST_BYTES = 2600
 
 
 class Request(msgspec.Struct, array_like=True):
@@ -81,6 +85,28 @@ def require_same(
     return None
 
 
+def _require_short(namespace: str, run_id: str, new: NewRun) -> None:
+    labels = new.filed.labels if new.filed else {}
+    for name in (new.opened.reactor, *(f"{key}={value}" for key, value in labels.items())):
+        text = namespace + run_id + name
+        if (size := len(text.encode()) + text.count("\0") + text.count("\1")) > _MOST_BYTES:
+            raise InvalidInput(
+                f"{new.opened.reactor}: with session=, a run's id, its namespace and one label or "
+                f"name must fit in {_MOST_BYTES:,} bytes, and with {name!r:.40} they take {size:,}"
+            )
+
+
+def _ordered_locks(services: Services, new: NewRun) -> str:
+    if (plan := new.plan) is None:
+        return ""
+    ids = set()
+    for gate in plan.gates:
+        if isinstance(gate, OrderedLock):
+            with suppress(Exception):  # A worker will meet the same error, and fail the run.
+                ids.add(key_of(gate, restored(services, plan, new.inputs, gate._needs), [])[1])
+    return " ".join(sorted(ids))
+
+
 async def start(
     services: Services,
     database: Database,
@@ -93,15 +119,20 @@ async def start(
     """Only an id that was `chosen` can be taken already."""
     writer, plan, nonce = Writer(database, session), new.plan, new.opened.nonce
     request = Request(plan.format if plan else 1, new.opened, new.inputs, new.queue, new.filed)
+    _require_short(database.namespace, run_id, new)
     if chosen:
         with suppress(TimeoutError, StoreUnavailable, IncompatibleRun):
             async with asyncio.timeout(_STORE_PATIENCE):
                 first = await stored_request(services, run_id)
             if first is not None:
                 require_same(services, plan, run_id, first, request)
-    ordered = plan is not None and any(gate._kind == "ordered_lock" for gate in plan.gates)
+    locks = _ordered_locks(services, new)
     stored = Cell(run_id, nonce, _PLACE).write(services.connection.cipher, request)
-    earlier = await writer.add(Entry(0, run_id, nonce, new.queue if ordered else None, stored))
+    entry = Entry(0, run_id, nonce, new.queue if locks else None, locks, stored)
+    try:
+        earlier = await writer.add(entry, services.connection.clock.now())
+    except Trouble as error:
+        raise StoreUnavailable(f"the application's database: {error}", run_id) from None
     if earlier is not None and earlier.request is not None:
         require_same(services, plan, run_id, read_request(services, earlier), request)
     if committed is not None:

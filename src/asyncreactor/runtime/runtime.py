@@ -123,6 +123,7 @@ class Runtime:
                 f"namespace= takes letters, digits and _ . : - but is {namespace!r}"
             )
         self._url = url or os.environ.get("ASYNCREACTOR_URL") or _DEFAULT_URL
+        self._namespace = namespace
         self._store = make_store(self._url, namespace, credential_provider)
         self._cipher = Cipher(checked_keys(keys), encrypt, namespace)
         self._ttl = checks.seconds(lease_ttl, "lease_ttl=", zero=False)
@@ -187,6 +188,7 @@ class Runtime:
             if self._application is not None:
                 await self._application.open(services)
                 self._tasks.append(background(self._application.keep_swept(), "sweep"))
+                self._tasks.append(background(self._application.keep_unblocked(), "blockers"))
             if self._lifespan is not None:
                 provided = await self._resources.enter_async_context(self._lifespan())
                 services.state = self._state if provided is None else provided
