@@ -316,3 +316,15 @@ async def test_a_lost_connection_fails_no_step_that_catches_the_error(runtime, b
 
     (await chain(books.step("a", run=times(1, lose_it))).run()).unwrap()
     assert (books.calls, await books.entries()) == (["+a", "+a"], ["+a"])
+
+
+async def test_a_full_disk_fails_no_step(runtime, books):
+    async def fill_it():
+        session = current_step().session
+        if books.engine.dialect.name == "postgresql":
+            await session.execute(text("DO $$ BEGIN RAISE disk_full; END $$"))
+        await session.execute(text("PRAGMA max_page_count = 100"))
+        await session.execute(text("INSERT INTO entries (entry) VALUES (zeroblob(1000000))"))
+
+    (await chain(books.step("a", run=times(1, fill_it))).run()).unwrap()
+    assert (books.calls, await books.entries()) == (["+a", "+a"], ["+a"])

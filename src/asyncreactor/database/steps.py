@@ -16,7 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 from asyncreactor.database import schema, trouble
 from asyncreactor.database.database import Database, as_trouble, give_back
 from asyncreactor.database.guard import Guard
-from asyncreactor.database.trouble import Contended, Disconnected, Held
+from asyncreactor.database.trouble import Contended, Disconnected, Held, Trouble
 
 _UPSERT = """INSERT INTO {steps} AS stored
 SELECT :nonce, :path, :kind, :namespace, :run_id, :fence, %s, :due WHERE %s
@@ -144,7 +144,7 @@ class StepRow:
             try:
                 await session.commit()
             except Exception as error:
-                lost = connection.invalidated or trouble.is_outage(error)
+                lost = connection.invalidated or trouble.is_of_the_disk(error)
                 await database.discard(connection)
                 if isinstance(problem := as_trouble(error), Contended) or lost or _cut(error):
                     raise problem from None
@@ -173,6 +173,8 @@ class StepRow:
             lost = lost or _cut(error)
         if isinstance(error, Exception) and trouble.is_conflict(error):
             raise Contended(trouble.in_words(error))
+        if isinstance(error, Exception) and trouble.is_of_the_disk(error):
+            raise Trouble(trouble.in_words(error))
         if isinstance(error, Exception) and lost:
             raise Disconnected(trouble.in_words(error)) from error
         return Raised(guard.explained(error))

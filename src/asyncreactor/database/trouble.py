@@ -7,6 +7,8 @@ from collections.abc import Iterator
 _CONFLICTS = ("40001", "40P01")
 #: The classes of errors about the connection, resources, a shutdown and the server's system.
 _OUTAGES = ("08", "53", "57P", "58")
+#: A full disk and one that fails.
+_DISK = ("53100", "58030")
 
 
 class Trouble(Exception):
@@ -47,13 +49,21 @@ def is_outage(error: BaseException) -> bool:
     return any(state.startswith(_OUTAGES) for state in _states(error))
 
 
+def is_of_the_disk(error: BaseException) -> bool:
+    of_sqlite = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    return any(state in _DISK for state in _states(error)) or _has_code(error, of_sqlite)
+
+
 def is_forbidden(error: BaseException) -> bool:
     return "42501" in _states(error)
 
 
 def is_locked(error: BaseException) -> bool:
-    codes = (getattr(each, "sqlite_errorcode", 0) & 0xFF for each in causes(error))
-    return any(code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) for code in codes)
+    return _has_code(error, (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED))
+
+
+def _has_code(error: BaseException, wanted: tuple[int, ...]) -> bool:
+    return any(getattr(each, "sqlite_errorcode", 0) & 0xFF in wanted for each in causes(error))
 
 
 def in_words(error: BaseException) -> str:
