@@ -100,6 +100,7 @@ async def test_a_start_that_cannot_be_opened_stays_in_the_outbox(
             await stranger.get("order").status()
         assert await books.query("SELECT due FROM asyncreactor_outbox") == [0]  # It is not held.
         await drain(stranger)
+    await books.query("UPDATE asyncreactor_outbox SET due = 0")  # To save waiting for its pause.
     async with open_runtime(keys=written, database=None) as outsider:
         with pytest.raises(RunNotFound):
             await outsider.get("order").status()
