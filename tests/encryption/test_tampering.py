@@ -11,7 +11,7 @@ from tests.compatibility.test_damage import PAYLOAD, damage, saga  # noqa: F401
 from tests.encryption.helpers import NEW, OTHER, chunks_of, id_of, note_of
 from tests.support.taps import Tap
 
-ALTERED = "fails authentication: it was altered, or moved from another place"
+ALTERED = "fails authentication: it was damaged, altered or moved from another place"
 
 
 def flipped(data, at=-1):

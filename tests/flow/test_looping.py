@@ -253,6 +253,7 @@ async def test_an_endless_loop_keeps_a_hundred_turns_and_stops_growing(
         assert (await run.inspect()).unapplied == ()
 
 
+@pytest.mark.timeout(180)
 async def test_a_forgotten_turn_lets_go_of_its_spawned_run_and_its_correlation_id(open_runtime):
     @reactor
     def turn(count: Count):
@@ -275,7 +276,8 @@ async def test_a_forgotten_turn_lets_go_of_its_spawned_run_and_its_correlation_i
         async def old_ones_are_gone():
             return len(await kept()) == 101
 
-        await eventually(at_its_end, interval=0.2)
+        # Through PgBouncer, each turn waits for a poll.
+        await eventually(at_its_end, interval=0.2, timeout=100)
         await eventually(old_ones_are_gone)
         assert (await runtime.find(25)).id == run.id
         with pytest.raises(RunNotFound):

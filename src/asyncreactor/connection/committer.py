@@ -103,29 +103,33 @@ class Committer:
             if not self._jobs:
                 self._idle = loop.create_future()
                 await self._idle
-            batch: list[Job] = []
-            ops: list[Op[Any]] = []
-            size = 0
-            # Of a crowd, half goes first: the store works on it while the loop works on the rest.
-            most = min(max(len(self._jobs) // 2, self._crowd), _MOST_OPS)
-            while self._jobs and len(ops) < most and size < _MOST_BYTES:
-                job = self._jobs.popleft()
-                try:
-                    op = job.build()
-                except Exception as error:  # The other runs in the batch must not wait for ever.
-                    job.fail(error)
-                    continue
-                if op is not None:
-                    batch.append(job)
-                    ops.append(op)
-                    size += job.size
-            if ops:
-                await self._send(batch, ops)
-                if not self._jobs:
-                    # Those that it has just woken run first, and most have their next job ready.
-                    await asyncio.sleep(0)
+            await self._send(*self._next_batch())
+            if not self._jobs:
+                # Those that it has just woken run first, and most have their next job ready.
+                await asyncio.sleep(0)
+
+    def _next_batch(self) -> tuple[list[Job], list[Op[Any]]]:
+        batch: list[Job] = []
+        ops: list[Op[Any]] = []
+        size = 0
+        # Of a crowd, half goes first: the store works on it while the loop works on the rest.
+        most = min(max(len(self._jobs) // 2, self._crowd), _MOST_OPS)
+        while self._jobs and len(ops) < most and size < _MOST_BYTES:
+            job = self._jobs.popleft()
+            try:
+                op = job.build()
+            except Exception as error:  # The other runs in the batch must not wait for ever.
+                job.fail(error)
+                continue
+            if op is not None:
+                batch.append(job)
+                ops.append(op)
+                size += job.size
+        return batch, ops
 
     async def _send(self, batch: list[Job], ops: list[Op[Any]]) -> None:
+        if not ops:
+            return
         sent = monotonic()
         left = min(map(_deadline_of, batch)) - sent
         # A job that is late without having been tried was held up here, not by the store.

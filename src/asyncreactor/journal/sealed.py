@@ -15,7 +15,7 @@ ALTERED, IN_THE_CLEAR = MAGIC + b"\0altered", MAGIC + b"\0in the clear"
 TEXT_PREFIX = "\x1eencrypted:"
 HIDDEN = "(encrypted)"
 
-_ALTERED = "fails authentication: it was altered, or moved from another place"
+_ALTERED = "fails authentication: it was damaged, altered or moved from another place"
 _IN_THE_CLEAR = "must be encrypted, but is not: it was replaced, or stored without a key"
 _NEWER = "is encrypted in a way that only a later release reads"
 _LACKS = "is encrypted with the key {}, which this process does not have"
