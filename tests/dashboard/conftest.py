@@ -1,7 +1,7 @@
 import pytest
 
-from asyncreactor.dashboard import actions, create_dashboard
-from tests.dashboard.helpers import anyone, client_of
+from asyncreactor.dashboard import actions
+from tests.dashboard.helpers import client_of, with_every_action
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +13,6 @@ def _patient(monkeypatch):
 @pytest.fixture
 async def client(runtime):
     """A user of the dashboard's own pages, who may do anything."""
-    async with client_of(create_dashboard(runtime, anyone)) as client:
+    async with client_of(with_every_action(runtime)) as client:
         client.headers["Sec-Fetch-Site"] = "same-origin"
         yield client

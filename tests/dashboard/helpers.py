@@ -5,6 +5,8 @@ import re
 import httpx
 
 from asyncreactor import reactor
+from asyncreactor.dashboard import create_dashboard
+from asyncreactor.dashboard.access import ACTIONS
 from tests.support.ledger import Hold, times
 from tests.support.waiting import eventually, reaches
 
@@ -13,6 +15,10 @@ MARKUP = '"><img src=x onerror="document.title=1"><script>document.title=1</scri
 
 def anyone(request, action):
     return True
+
+
+def with_every_action(runtime, authorize=anyone):
+    return create_dashboard(runtime, authorize, more_actions=ACTIONS)
 
 
 def client_of(app):

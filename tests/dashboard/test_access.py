@@ -4,10 +4,18 @@ from starlette.exceptions import HTTPException
 
 from asyncreactor.dashboard import create_dashboard
 from asyncreactor.dashboard.actions import IN_BULK, ON_RUNS
-from tests.dashboard.helpers import actions_of, anyone, client_of, part_of, saga_of
+from tests.dashboard.helpers import (
+    actions_of,
+    anyone,
+    client_of,
+    part_of,
+    saga_of,
+    with_every_action,
+)
 
 VIEWS = ["/", "/runs", "/runs/r", "/api/overview", "/api/runs", "/api/runs/r"]
 VIEWS += ["/schedules", "/gates", "/api/schedules", "/api/gates", "/api/ping"]
+VERBS = ("pause", "resume", "trigger", "backfill", "delete")
 JSON = {"Content-Type": "application/json"}
 
 
@@ -28,8 +36,7 @@ async def test_without_authorize_it_is_read_only(runtime, run):
     assert actions_of(await client.get("/runs/r")) == {}
     assert part_of(await client.get("/"), "role") == "Read-only"
     targets = [f"runs/r/{action}" for action in ON_RUNS] + [f"bulk/{action}" for action in IN_BULK]
-    verbs = ("pause", "resume", "trigger", "backfill", "delete")
-    for target in [*targets, *(f"schedules/s/{verb}" for verb in verbs)]:
+    for target in [*targets, *(f"schedules/s/{verb}" for verb in VERBS)]:
         refused = await client.post(f"/api/{target}", json={})
         assert (refused.status_code, "read-only" in refused.text) == (403, True)
     assert [summary.status async for summary in runtime.list()] == ["completed"]
@@ -41,7 +48,7 @@ async def test_authorize_decides_for_each_user_and_action(runtime, run):
     async def authorize(request, action):
         return action in rights.get(request.headers.get("user"), ())
 
-    client = client_of(create_dashboard(runtime, authorize))
+    client = client_of(with_every_action(runtime, authorize))
     assert {(await client.get(path)).status_code for path in VIEWS} == {403}
     assert actions_of(await client.get("/runs/r", headers={"user": "viewer"})) == {}
     assert list(actions_of(await client.get("/runs/r", headers={"user": "operator"}))) == ["undo"]
@@ -54,6 +61,33 @@ async def test_authorize_decides_for_each_user_and_action(runtime, run):
         assert await run.status() == "completed"
         reply = await client.post("/api/runs/r/undo", json={}, headers={"user": user})
         assert reply.status_code == code
+
+
+async def test_an_authorize_of_the_first_release_meets_no_new_name_and_grants_nothing_new(
+    runtime, run
+):
+    rights = dict.fromkeys(
+        ["view", "undo", "cancel", "recover", "dismiss", "resume", "again"], True
+    )
+    client = client_of(create_dashboard(runtime, lambda request, action: rights[action]))
+    assert {(await client.get(path)).status_code for path in VIEWS} == {200}
+    page = await client.get("/runs/r")
+    assert (list(actions_of(page)), "withheld" in page.text) == (["undo", "again"], False)
+    targets = ["runs/r/retry", "runs/r/delete", "runs/r/send", "bulk/undo"]
+    for target in [*targets, *(f"schedules/s/{verb}" for verb in VERBS)]:
+        refused = await client.post(f"/api/{target}", json={})
+        assert (refused.status_code, "more_actions" in refused.text) == (403, True)
+
+
+@pytest.mark.parametrize(("more", "name"), [([], "undo"), (["repair"], "repair")])
+async def test_repair_goes_by_undo_until_it_is_named(runtime, run, more, name):
+    def authorize(request, action):
+        return action in ("view", request.headers["may"])
+
+    client = client_of(create_dashboard(runtime, authorize, more_actions=more))
+    for may in ("undo", "repair"):
+        reply = await client.post("/api/runs/r/repair", json={}, headers={"may": may})
+        assert (reply.status_code != 403) == (may == name)
 
 
 async def test_authorize_can_ask_for_a_login(runtime):
@@ -111,3 +145,7 @@ async def test_mistaken_options_are_refused_at_once(runtime):
         create_dashboard(runtime, lambda request: True)
     with pytest.raises(TypeError, match="list of names"):
         create_dashboard(runtime, hosts="localhost")
+    with pytest.raises(TypeError, match="list of names"):
+        create_dashboard(runtime, anyone, more_actions="retry")
+    with pytest.raises(ValueError, match=r"'retyr' is not an action.*retry"):
+        create_dashboard(runtime, anyone, more_actions=["retyr"])

@@ -1,8 +1,13 @@
 import pytest
 
-from asyncreactor.dashboard import create_dashboard
 from tests.dashboard import shop
-from tests.dashboard.helpers import actions_of, anyone, client_of, part_of, revision_of
+from tests.dashboard.helpers import (
+    actions_of,
+    client_of,
+    part_of,
+    revision_of,
+    with_every_action,
+)
 
 KEY, OTHER = b"k" * 32, b"o" * 32
 
@@ -11,7 +16,7 @@ KEY, OTHER = b"k" * 32, b"o" * 32
 async def test_pages_open_with_the_key_and_say_what_they_lack_without_it(open_runtime, keys):
     async with open_runtime(keys=[KEY]) as runtime:
         await shop.fill(runtime)
-        client = client_of(create_dashboard(runtime, anyone))
+        client = client_of(with_every_action(runtime))
         pages = [await client.get(address) for address in shop.PAGES]
         assert {page.status_code for page in pages} == {200}
         values = ("person-107", "bank is down", "Europe/Lisbon", "&#34;rows")
@@ -19,7 +24,7 @@ async def test_pages_open_with_the_key_and_say_what_they_lack_without_it(open_ru
         body = {"revision": await revision_of(client, "order-1042")}
 
         async with open_runtime(keys=keys) as lacking:
-            blind = client_of(create_dashboard(lacking, anyone))
+            blind = client_of(with_every_action(lacking))
             for address in shop.PAGES:
                 page = await blind.get(address)
                 assert page.status_code == (409 if "state=" in address else 200), address

@@ -3,7 +3,13 @@ from datetime import timedelta
 from asyncreactor import Schedule, Worker
 from asyncreactor.dashboard import create_dashboard
 from tests.dashboard import shop
-from tests.dashboard.helpers import actions_of, anyone, client_of, link_of, part_of
+from tests.dashboard.helpers import (
+    actions_of,
+    client_of,
+    link_of,
+    part_of,
+    with_every_action,
+)
 from tests.support.waiting import eventually
 
 STRETCH = {"start": "2020-01-01T00:00Z", "end": "2020-01-01T04:00+01:00"}
@@ -34,7 +40,7 @@ async def test_a_row_has_the_last_tick_and_says_when_nobody_fires_the_next(
     open_runtime, store_clock
 ):
     async with open_runtime(schedules=shop.SCHEDULES, lease_ttl=10**5) as runtime:
-        client = client_of(create_dashboard(runtime, anyone))
+        client = client_of(with_every_action(runtime))
         assert "delete" not in actions_of(await client.get("/schedules"))
         await runtime.schedules.pause("hourly")
         await runtime.schedules.resume("hourly")

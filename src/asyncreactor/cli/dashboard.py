@@ -31,6 +31,7 @@ async def dashboard(
         import uvicorn
 
         from asyncreactor.dashboard import create_dashboard
+        from asyncreactor.dashboard.access import ACTIONS
     except ImportError as error:
         raise CommandError(
             f"the dashboard needs {error.name}. Install asyncreactor[dashboard]."
@@ -43,7 +44,8 @@ async def dashboard(
         async with opened(where.existing()) as runtime:
             authorize = (lambda request, action: True) if allow_actions else None
             # A web page can point its own name at 127.0.0.1, but cannot forge the Host header.
-            app = create_dashboard(runtime, authorize, hosts=[_LOOPBACK, "localhost"])
+            hosts = [_LOOPBACK, "localhost"]
+            app = create_dashboard(runtime, authorize, hosts=hosts, more_actions=ACTIONS)
             config = uvicorn.Config(
                 app, lifespan="off", log_level="warning", timeout_graceful_shutdown=5
             )

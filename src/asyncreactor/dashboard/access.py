@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias, get_args
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from asyncreactor.definition.checks import suggest
 from asyncreactor.values.signatures import signature
 
 Action: TypeAlias = Literal[
@@ -16,9 +17,13 @@ Action: TypeAlias = Literal[
 ]  # fmt: skip
 Authorize: TypeAlias = Callable[[Request, Action], bool | Awaitable[bool]]
 
+ACTIONS: tuple[Action, ...] = get_args(Action)
+#: An `authorize` may have been written when there were no others, and allow all but a few names.
+_ALWAYS_ASKED: set[Action] = {"view", "undo", "cancel", "recover", "dismiss", "resume", "again"}
+
 
 class Access:
-    def __init__(self, authorize: Authorize | None) -> None:
+    def __init__(self, authorize: Authorize | None, more_actions: Iterable[Action]) -> None:
         if authorize is not None:
             try:
                 signature(authorize).bind("request", "action")
@@ -27,11 +32,24 @@ class Access:
                     "authorize must be a function of the request and the action's name, as in "
                     '`lambda request, action: action == "view" or is_admin(request)`'
                 ) from None
+        if isinstance(more_actions, str):
+            raise TypeError(f"more_actions takes a list of names, as in [{more_actions!r}]")
         self._authorize = authorize
+        self._asked = _ALWAYS_ASKED.union(more_actions)
+        for name in self._asked.difference(ACTIONS):
+            raise ValueError(f"more_actions: {name!r} is not an action. {suggest(name, ACTIONS)}")
 
     @property
     def read_only(self) -> bool:
         return self._authorize is None
+
+    def has(self, action: Action) -> bool:
+        """Whether the action is switched on, so that `authorize` can allow it."""
+        return self._asked_as(action) in self._asked
+
+    def _asked_as(self, action: Action) -> Action:
+        """A repair does a part of what an undo does."""
+        return "undo" if action == "repair" and action not in self._asked else action
 
     async def require(self, request: Request, *actions: Action) -> None:
         if actions != ("view",):
@@ -40,10 +58,16 @@ class Access:
 
     async def permit(self, request: Request, *actions: Action) -> None:
         """For a page that only leads to these actions, and so may be reached from anywhere."""
-        reason = "this dashboard is read-only" if self.read_only else "you are not authorized"
         for action in actions:
             if not await self._allows(request, action):
-                raise HTTPException(403, f"`{action}` was refused: {reason}")
+                raise HTTPException(403, f"`{action}` was refused: {self._why_not(action)}")
+
+    def _why_not(self, action: Action) -> str:
+        if self.read_only:
+            return "this dashboard is read-only"
+        if self.has(action):
+            return "you are not authorized"
+        return "it is not among this dashboard's `more_actions`"
 
     async def among(self, request: Request, actions: Iterable[Action]) -> list[Action]:
         """Those of the actions that this user may take."""
@@ -60,7 +84,7 @@ class Access:
         """A label for a user who may take no action at all."""
         if self.read_only:
             return "Read-only"
-        for action in get_args(Action):
+        for action in ACTIONS:
             if action != "view" and await self.among(request, [action]):
                 return ""
         return "View only"
@@ -68,7 +92,9 @@ class Access:
     async def _allows(self, request: Request, action: Action) -> bool:
         if self._authorize is None:
             return action == "view"
-        verdict = self._authorize(request, action)
+        if not self.has(action):
+            return False
+        verdict = self._authorize(request, self._asked_as(action))
         return bool(await verdict if inspect.isawaitable(verdict) else verdict)
 
 

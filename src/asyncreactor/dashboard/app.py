@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from asyncreactor import ReactorError, Runtime
 from asyncreactor.dashboard import parameters
-from asyncreactor.dashboard.access import Access, Authorize
+from asyncreactor.dashboard.access import Access, Action, Authorize
 from asyncreactor.dashboard.site import Site, refusal
 from asyncreactor.dashboard.views.acting import Acting
 from asyncreactor.dashboard.views.bulk import Bulk
@@ -38,13 +38,20 @@ _HEADERS = {
 
 
 def create_dashboard(
-    runtime: Runtime, authorize: Authorize | None = None, *, hosts: Sequence[str] | None = None
+    runtime: Runtime,
+    authorize: Authorize | None = None,
+    *,
+    hosts: Sequence[str] | None = None,
+    more_actions: Sequence[Action] = (),
 ) -> ASGIApp:
     """An ASGI app to mount under any prefix. The runtime must be open while it serves.
 
     `authorize(request, action)`, plain or async, is asked about "view" on every request, and about
     each action. Without it, anyone who can reach the app may view, and nobody may act. With
     `hosts`, a request whose Host header names another host is refused.
+
+    "retry", "delete", "send", "bulk" and the actions on schedules are refused unless
+    `more_actions` names them. "repair" is asked about as "undo" unless it is named there.
     """
     if isinstance(hosts, str):
         raise TypeError(f"hosts takes a list of names, as in hosts=[{hosts!r}]")
@@ -54,7 +61,7 @@ def create_dashboard(
             Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)
         )
     return Starlette(
-        routes=_routes(Site(runtime, Access(authorize))),
+        routes=_routes(Site(runtime, Access(authorize, more_actions))),
         middleware=middleware,
         exception_handlers={HTTPException: refusal, ReactorError: refusal},
     )

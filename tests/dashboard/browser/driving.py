@@ -7,8 +7,7 @@ from playwright.async_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from asyncreactor.dashboard import create_dashboard
-from tests.dashboard.helpers import anyone
+from tests.dashboard.helpers import anyone, with_every_action
 from tests.support.web import serving
 
 on_the_shared_loop = pytest.mark.asyncio(loop_scope="session")
@@ -21,7 +20,7 @@ class Site(AsyncExitStack):
         #: The path of each POST that it has had.
         self.posts = []
         self.authorize = anyone
-        dashboard = create_dashboard(runtime, lambda *asked: self.authorize(*asked))
+        dashboard = with_every_action(runtime, lambda *asked: self.authorize(*asked))
         self._app = Starlette(routes=[Mount("/ops", dashboard)])
 
     async def __aenter__(self):

@@ -109,7 +109,7 @@ class RunPage:
     ) -> dict[str, Any]:
         access, plan = self._site.access, offers.plan_of(self._site.runtime, details)
         allowed = await access.among(request, ON_RUNS)
-        fitting = offers.applicable(report, details)
+        fitting = list(filter(access.has, offers.applicable(report, details)))
         if (
             "repair" in fitting
             and "repair" in allowed
