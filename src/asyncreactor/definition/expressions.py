@@ -11,7 +11,7 @@ from asyncreactor.errors import DefinitionError
 from asyncreactor.values import containers
 from asyncreactor.values.annotations import Shapes
 from asyncreactor.values.limits import Limits, check_size
-from asyncreactor.values.masking import hide, secrets_in, shows
+from asyncreactor.values.masking import hide, masker, secrets_in
 from asyncreactor.values.mismatch import Mismatch
 from asyncreactor.values.packed import (
     Live,
@@ -250,7 +250,7 @@ class Binding:
         if self.from_a_secret or any(map(is_secret, sources)):
             return hide
         if secrets := secrets_in(stored_forms(sources)):
-            return lambda raw: hide(raw) if shows(raw, secrets) else raw
+            return masker(secrets)
         return bytes
 
 

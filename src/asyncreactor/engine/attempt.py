@@ -11,7 +11,7 @@ from asyncreactor.errors import InvalidState
 from asyncreactor.journal import logs
 from asyncreactor.journal import records as r
 from asyncreactor.values import unannotated
-from asyncreactor.values.masking import hide, shows
+from asyncreactor.values.masking import masker
 from asyncreactor.values.mismatch import Mismatch
 
 
@@ -99,4 +99,4 @@ class Attempt(StepContext):
             names = unannotated.names_of(classes, body.fn.__module__)
         except Mismatch as error:
             raise at.invalid("checkpoint", "value", error) from None
-        return hide(raw) if shows(raw, at.secrets()) else raw, names
+        return masker(at.secrets())(raw), names

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -76,10 +76,29 @@ def without_passwords(text: str, data: Any) -> str:
     return scrub(text, [*found, *map(unquote, found)])
 
 
-def shows(raw: bytes, secrets: Iterable[Any]) -> bool:
-    """Whether a stored value has one of the secrets in it, unmarked."""
-    visible = "\0".join(_texts(wire.decode_masked(raw)))
-    return scrub(visible, secrets) != visible
+def masker(secrets: Iterable[Any]) -> Callable[[bytes], bytes]:
+    """A function that hides a stored value if it has one of the secrets in it, unmarked.
+
+    Each item of a map may bring a secret, so one call must not cost more for there being many.
+    """
+    by_length: dict[int, set[str]] = {}
+    for secret in _texts(list(secrets)):
+        if len(secret) >= _SHORTEST and secret != wire.MASK:
+            by_length.setdefault(len(secret), set()).add(secret)
+
+    def mask(raw: bytes) -> bytes:
+        visible = "\0".join(_texts(wire.decode_masked(raw)))
+        shows = any(_has_any(visible, texts, length) for length, texts in by_length.items())
+        return hide(raw) if shows else raw
+
+    return mask
+
+
+def _has_any(visible: str, texts: set[str], length: int) -> bool:
+    starts = range(len(visible) - length + 1)
+    if len(texts) <= len(starts):
+        return any(text in visible for text in texts)
+    return any(visible[start : start + length] in texts for start in starts)
 
 
 def _texts(value: Any) -> Iterator[str]:
