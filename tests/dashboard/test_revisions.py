@@ -8,7 +8,7 @@ import pytest
 from asyncreactor import RunChanged, interrupt, reactor
 from asyncreactor.stores import finding, ops
 from tests.dashboard.helpers import part_of, revision_of, saga_of
-from tests.support.ledger import Hold
+from tests.support.ledger import Hold, Ledger
 from tests.support.taps import Tap
 from tests.support.waiting import eventually
 
@@ -136,3 +136,31 @@ async def test_two_who_run_it_again_get_one_run_that_names_its_original(client, 
 
     await retry(runtime)
     assert "has changed" in (await client.post("/api/runs/r/again", json=body)).text
+
+
+async def test_a_stranded_run_has_changed_once_it_is_taken_over(runtime, open_runtime, ledger):
+    first, second = Hold(), Hold()
+    saga = saga_of(*ledger.steps("a b", b=first))
+    async with open_runtime() as doomed:
+        tap = Tap(doomed)
+        caller = asyncio.create_task(saga.using(id="r", runtime=doomed).run())
+        await first.reached()
+        await tap.kill()
+        await tap.lapse()
+        run = runtime.get("r")
+
+        async def is_stranded():
+            return (await run.inspect()).summary.stranded
+
+        await eventually(is_stranded)
+        seen = (await run.inspect()).summary.revision
+        again = saga_of(*Ledger().steps("a b", b=second))
+        heir = asyncio.create_task(again.using(id="r", runtime=runtime).run())
+        await second.reached()
+
+        with pytest.raises(RunChanged):
+            await run.cancel(revision=seen)
+        first.release()
+        second.release()
+        assert (await heir).status == "completed"
+        await asyncio.gather(caller, return_exceptions=True)

@@ -16,7 +16,7 @@ from asyncreactor.definition.labels import LabelValue, checked_labels
 from asyncreactor.errors import IncompatibleRun, InvalidInput
 from asyncreactor.inspection.namespace import ask_all
 from asyncreactor.inspection.reports import RunSummary
-from asyncreactor.inspection.revisions import UNDER_WAY, of_summary
+from asyncreactor.inspection.revisions import is_stranded, of_summary
 from asyncreactor.journal.sealed import shown
 from asyncreactor.outcomes import Status
 from asyncreactor.stores import finding, lanes, ops
@@ -55,7 +55,7 @@ def summarise(info: ops.RunInfo) -> RunSummary:
         labels=finding.by_name(info.labels),
         priority=lanes.priority_of(info.queue),
         revision=of_summary(info),
-        stranded=bool(info.stale) and not info.owner and status in UNDER_WAY,
+        stranded=is_stranded(info),
     )
 
 

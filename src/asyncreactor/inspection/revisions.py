@@ -14,6 +14,10 @@ def digest(*parts: object, size: int = 8) -> str:
     return blake2b(repr(parts).encode(), digest_size=size).hexdigest()
 
 
+def is_stranded(info: ops.RunInfo) -> bool:
+    return bool(info.stale) and not info.owner and info.status in UNDER_WAY
+
+
 def of_summary(info: ops.RunInfo) -> str:
     """Nothing is written without a lease, so this tells one abort or pause from the next."""
     return digest(*info.seen)
@@ -21,7 +25,7 @@ def of_summary(info: ops.RunInfo) -> str:
 
 def of_journal(info: ops.RunInfo, journal: Journal) -> str:
     """A run that polls gets a new lease each time, so one under way goes by what it has done."""
-    if info.status not in UNDER_WAY:
+    if info.status not in UNDER_WAY or is_stranded(info):
         return of_summary(info)
     completed = sum(state.done for state in journal.log.nodes.values())
     return digest(info.created, info.status, info.updated, completed)
