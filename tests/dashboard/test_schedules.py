@@ -36,6 +36,13 @@ async def test_each_action_is_refused_for_a_schedule_that_has_changed(client, ru
         assert (await client.post(f"/api/schedules/gone/{verb}", json={})).status_code == code
 
 
+async def test_a_trigger_that_is_sent_twice_starts_one_run(client, runtime):
+    await runtime.schedules.put(Schedule("s", shop.sweep, every=timedelta(days=1)))
+    for once, runs in [("a", 1), ("a", 1), ("b", 2)]:
+        await client.post("/schedules/s/trigger", data={"once": once})
+        assert len([run async for run in runtime.list(labels={"schedule": "s"})]) == runs
+
+
 async def test_a_row_has_the_last_tick_and_says_when_nobody_fires_the_next(
     open_runtime, store_clock
 ):

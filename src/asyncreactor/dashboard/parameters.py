@@ -123,13 +123,13 @@ async def body(request: Request) -> dict[str, Any]:
 
 
 def revision(request: Request, fields: dict[str, Any]) -> str | None:
-    given = _text(fields, "revision")
+    given = text_in(fields, "revision")
     return request.query_params.get("revision") if given is None else given
 
 
 def time(fields: dict[str, Any], name: str) -> datetime:
     try:
-        when = datetime.fromisoformat(_text(fields, name) or "")
+        when = datetime.fromisoformat(text_in(fields, name) or "")
     except ValueError:
         raise InvalidInput(f"`{name}` must be a time, such as 2031-01-31T09:30:00Z") from None
     return when if when.tzinfo else when.replace(tzinfo=UTC)
@@ -153,7 +153,7 @@ async def order(request: Request, action: Action) -> Order:
 def _order(action: Action, fields: dict[str, Any]) -> Order:
     if (force := fields.get("force", False)) not in (True, False, "true"):
         raise InvalidInput("`force` must be true or false")
-    reason, once = _text(fields, "reason"), _text(fields, "once")
+    reason, once = text_in(fields, "reason"), text_in(fields, "once")
     return Order(action=action, once=once, reason=reason, force=bool(force))
 
 
@@ -175,7 +175,7 @@ async def bulk_orders(request: Request, action: Action) -> dict[str, Order]:
     return orders
 
 
-def _text(fields: dict[str, Any], name: str) -> str | None:
+def text_in(fields: dict[str, Any], name: str) -> str | None:
     if not isinstance(text := fields.get(name), str | None):
         raise InvalidInput(f"`{name}` must be text")
     return text

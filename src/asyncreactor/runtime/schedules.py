@@ -19,6 +19,7 @@ from asyncreactor.errors import (
     RunChanged,
     ScheduleNotFound,
 )
+from asyncreactor.inspection.revisions import digest
 from asyncreactor.owner.launcher import store_for_worker
 from asyncreactor.owner.services import Services
 from asyncreactor.runtime.run import Run
@@ -114,6 +115,11 @@ class Schedules:
         now, micros = divmod(self._runtime._services.connection.stamp(), 1000)
         time = f"{moment(now):%Y-%m-%dT%H:%M:%S}.{now % 1000:03}{micros:03}Z"
         return await self._start(name, state, f"{name}@{time}", now)
+
+    async def _trigger_once(self, name: str, key: str, revision: str | None) -> Run[Any]:
+        """As `trigger`, but a repeat with the same `key` gives the same run."""
+        _, state = await self._find(name, revision)
+        return await self._start(name, state, f"{name}@{digest(key)}", self._now)
 
     async def backfill(
         self, name: str, start: datetime, end: datetime, *, revision: str | None = None

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -92,7 +93,10 @@ class SchedulesPage:
             revision = parameters.revision(request, fields)
             await require_the_store(site.connection)
             log(logging.INFO, "dashboard_action", schedule=name, action=_ACTIONS[verb])
-            result = await getattr(site.runtime.schedules, verb)(name, *times, revision=revision)
+            call = getattr(site.runtime.schedules, verb)
+            if verb == "trigger" and (once := parameters.text_in(fields, "once")):
+                call = partial(site.runtime.schedules._trigger_once, key=once)
+            result = await call(name, *times, revision=revision)
         except ReactorError as error:
             if wants_json(request):
                 raise
