@@ -1,8 +1,18 @@
 import html
 import re
 
+import pytest
+
+from asyncreactor import Halt
 from asyncreactor.dashboard import parameters
-from tests.dashboard.helpers import actions_of, link_of, part_of, saga_of, text_of
+from tests.dashboard.helpers import (
+    abort_in_compensate,
+    actions_of,
+    link_of,
+    part_of,
+    saga_of,
+    text_of,
+)
 from tests.support.ledger import times
 
 
@@ -41,6 +51,25 @@ async def test_completed_runs_are_undone_only_if_the_filter_names_them(client, l
     newest = await client.get("/bulk?action=undo&status=completed")
     oldest = await client.get(link_of(newest, "next"))
     assert len({*chosen_on(newest), *chosen_on(oldest)}) == 3
+
+
+@pytest.mark.parametrize(("action", "status"), [("retry", "cancelled"), ("undo", "halted")])
+async def test_a_run_that_was_stopped_on_purpose_is_chosen_only_by_its_status(
+    client, runtime, ledger, action, status
+):
+    await saga_of(*ledger.steps("a b", b=Halt("on hold"))).using(id="r").run()
+    if status == "cancelled":
+        await runtime.get("r").undo()
+    wide = await client.get(f"/bulk?action={action}&reactor=saga")
+    assert (chosen_on(wide), "filter by that status" in text_of(wide)) == ([], True)
+    assert len(chosen_on(await client.get(f"/bulk?action={action}&status={status}"))) == 1
+
+
+async def test_a_recovery_that_ends_in_a_rollback_is_not_called_done(client, runtime, ledger):
+    await abort_in_compensate(runtime, ledger, "r")
+    form = {"run": chosen_on(await client.get("/bulk?action=recover"))}
+    page = await client.post("/bulk/recover", data=form, follow_redirects=True)
+    assert part_of(page, "message").startswith("Recover: 1 failed r: ")
 
 
 async def test_the_api_needs_each_revision_and_answers_for_each_run(client, ledger):

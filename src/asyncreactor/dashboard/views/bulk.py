@@ -22,6 +22,13 @@ from asyncreactor.dashboard.views.listing import matching
 from asyncreactor.inspection import RunSummary
 from asyncreactor.inspection.details import examine_run
 
+#: These runs ended as somebody meant them to, so a wide filter must not sweep them up.
+_ONLY_IF_NAMED = {
+    ("undo", Status.COMPLETED): "It completed. To take it all back",
+    ("undo", Status.HALTED): "It halted, and kept its work. To take that back",
+    ("retry", Status.CANCELLED): "It was cancelled. To do it all again",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class _Row:
@@ -51,7 +58,7 @@ class Bulk:
         await site.access.permit(request, "bulk", action)
         found = await matching(site, request, parameters.MOST_IN_BULK + 1)
         runs = found[: parameters.MOST_IN_BULK]
-        named = "completed" in request.query_params.getlist("status")
+        named = request.query_params.getlist("status")
         rows = await asyncio.gather(*(self._row(run, action, named) for run in runs))
         following = runs[-1].cursor if len(found) > len(runs) else None
         return await site.page(
@@ -64,7 +71,7 @@ class Bulk:
             query=parameters.kept_filters(request),
         )
 
-    async def _row(self, run: RunSummary, action: Action, completed_is_meant: bool) -> _Row:
+    async def _row(self, run: RunSummary, action: Action, named: list[str]) -> _Row:
         try:
             report, details = await examine_run(self._site.connection, run.id)
         except RunNotFound:
@@ -74,8 +81,8 @@ class Bulk:
             return _Row(now, {}, "It changed just now.")
         if action not in offers.applicable(report, details):
             return _Row(now, {}, report.problem or "The action does not apply to it.")
-        if action == "undo" and now.status is Status.COMPLETED and not completed_is_meant:
-            return _Row(now, {}, "It completed. To take it all back, filter by that status.")
+        if (why := _ONLY_IF_NAMED.get((action, now.status))) and now.status not in named:
+            return _Row(now, {}, f"{why}, filter by that status.")
         if isinstance(plan, str) and action in offers.NEED_THE_CODE:
             return _Row(now, {}, f"This dashboard cannot run it: {plan}")
         return _Row(now, offers.effects(action, plan, report, details))
@@ -127,8 +134,13 @@ def _told(action: Action, results: list[dict[str, Any]]) -> Message:
     words = {"done": "done", "going": "still going", "changed": "had changed", "refused": "refused"}
     tally, problems = Counter[str](), []
     for result in results:
-        tally["tried in vain" if result.get("attention") else words[result["result"]]] += 1
-        if "message" in result or result.get("attention"):
-            problems.append((result["id"], result.get("message", "it still needs attention")))
+        word, problem = words[result["result"]], result.get("message")
+        if result.get("attention"):
+            word, problem = "tried in vain", "it still needs attention"
+        elif action == "recover" and result.get("status") == Status.FAILED:
+            word, problem = "failed", "it was carried on, and ended as failed"
+        tally[word] += 1
+        if problem is not None:
+            problems.append((result["id"], problem))
     title = f"{action.capitalize()}: {', '.join(f'{n:,} {word}' for word, n in tally.items())}"
     return Message("aborted" if problems else "completed", title, "", problems)
