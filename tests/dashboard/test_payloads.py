@@ -2,7 +2,7 @@
 
 import enum
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from datetime import date
 from decimal import Decimal
 from typing import Any, TypedDict
@@ -104,3 +104,11 @@ async def test_a_form_that_is_sent_twice_leaves_one_message(client, runtime):
     ]
     assert titles == ["The message was sent", "This message had been sent already"]
     assert (await runtime.get("r").inspect()).unapplied == ("item",)
+
+
+@pytest.mark.parametrize("kind", [list[Address], Parcel])
+async def test_a_box_for_json_names_the_keys_to_write(client, kind):
+    holder = make_dataclass("Holder", [("inner", kind | None, None)])
+    await reactor(name="saga")(lambda: interrupt("review", holder)).using(id="r").run()
+    keys = "to (Address), speed (Speed)" if kind is Parcel else "street (str), floor (int | None)"
+    assert f"with the keys {keys}" in part_of(await client.get("/runs/r"), "question-review")

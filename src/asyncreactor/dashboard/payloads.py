@@ -11,7 +11,7 @@ from typing import Any, Literal
 from asyncreactor.errors import FieldError, InvalidInput
 from asyncreactor.inspection.data import from_json, to_data
 from asyncreactor.values.annotations import Alias
-from asyncreactor.values.containers import Keyed
+from asyncreactor.values.containers import Items, Keyed
 from asyncreactor.values.layout import ABSENT
 from asyncreactor.values.limits import Limits
 from asyncreactor.values.mismatch import Mismatch, listed
@@ -123,7 +123,10 @@ def _control(shape: Shape, field: Field) -> Field:
         return replace(field, control="text", hint=example or shape.label.replace("str", "text"))
     if hasattr(getattr(shape, "cls", None), "get_secret_value"):
         return replace(field, control="text", hint="text")
-    return replace(field, hint=f"{field.hint}, as JSON")
+    inside = shape.item if isinstance(shape, Items) else shape
+    members = [f"{key} ({member.label})" for key, member, _, _ in _members(_meant(inside))]
+    keys = f" with the keys {', '.join(members)}" if members else ""
+    return replace(field, hint=f"{field.hint}, as JSON{keys}")
 
 
 def payload_of(shape: Shape, typed: Mapping[str, str], limits: Limits) -> object:

@@ -177,6 +177,22 @@ async def test_a_form_shows_every_error_and_keeps_what_was_typed(site, page, run
     assert (await runtime.get("r").result()).value == shop.Decision(False, 12.5, 2)
 
 
+async def test_the_last_attempt_still_says_what_was_wrong(site, page):
+    saga = reactor(name="saga")(lambda: interrupt("codes", list[int], max_attempts=2))
+    await saga.using(id="r").run()
+    await page.goto(f"{site.url}/runs/r")
+    question, message = page.locator("#question-codes"), page.locator("#message")
+    await question.locator("textarea").first.fill('[1, "two"]')
+    await button(question, "Resume").click()
+    await expect(question.locator(".problem")).to_contain_text("[1]: ")
+
+    await settled(page)
+    await button(question, "Resume").click()
+
+    await expect(message).to_contain_text("the run's status is now failed")
+    await expect(message).to_contain_text("payload[1]: ")
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("scripts", [False])
 async def test_without_scripts_a_reload_sends_nothing_either(site, page, runtime):

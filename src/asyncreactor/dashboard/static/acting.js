@@ -23,13 +23,19 @@ function confirm(id) {
   dialog.showModal();
 }
 
+const isWithin = (place, outer) => place === outer || place.startsWith(`${outer}.`) || place.startsWith(`${outer}[`);
+
 function tell({ tone, title, text = "", problems = [] }, form) {
-  const places = new Map([...form.querySelectorAll(".problem")].map((each) => [each.dataset.place, each]));
-  for (const beside of places.values()) beside.textContent = "";
+  // The form is gone if that was its last attempt.
+  const marks = form.isConnected ? [...form.querySelectorAll(".problem")] : [];
+  for (const mark of marks) mark.textContent = "";
   const lines = [];
   for (const [place, problem] of problems) {
-    if (places.has(place)) places.get(place).append(`${problem} `);
-    else lines.push(Object.assign(document.createElement("li"), { textContent: `${place}: ${problem}` }));
+    const mark = marks.find((each) => isWithin(place, each.dataset.place));
+    if (mark) {
+      const inner = place.slice(mark.dataset.place.length).replace(/^\./, "");
+      mark.append(inner ? `${inner}: ${problem}\n` : `${problem}\n`);
+    } else lines.push(Object.assign(document.createElement("li"), { textContent: `${place}: ${problem}` }));
   }
   message.className = `notice ${tone}`;
   message.querySelector("h3").textContent = title;

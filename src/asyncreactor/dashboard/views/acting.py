@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from asyncreactor import InvalidInput, ReactorError, Run, Status, StoreUnavailable
+from asyncreactor import InvalidInput, InvalidPayload, ReactorError, Run, Status, StoreUnavailable
 from asyncreactor.dashboard import messages, offers, parameters
 from asyncreactor.dashboard.actions import ON_RUNS, Order
 from asyncreactor.dashboard.messages import Message
@@ -20,6 +20,7 @@ from asyncreactor.dashboard.views.run import RunPage
 from asyncreactor.inspection import RunSummary
 from asyncreactor.inspection.attention import why_attention
 from asyncreactor.inspection.details import examine_run
+from asyncreactor.owner.mailbox import GOING_FORWARD
 from asyncreactor.owner.unknown_keys import collecting_unknown_keys
 
 _DONE = {
@@ -62,10 +63,8 @@ class Acting:
             now = await after_acting(site.connection, site.summary_of(shown.id))
         except ReactorError as error:
             if "once" in typed:
-                then = Links(request).run(run.id)
-                return messages.reply(
-                    request, messages.refused(error), code_of(error), then, stays=True
-                )
+                then, message = Links(request).run(run.id), await self._refusal(run, error)
+                return messages.reply(request, message, code_of(error), then, stays=True)
             if wants_json(request) or isinstance(error, StoreUnavailable):
                 raise
             return await self._run_page.page(
@@ -79,6 +78,15 @@ class Acting:
         message = await self._told(order, now, result, ignored) if finished else _GOING_ON
         then = Links(request).run(shown.id) if now else Links(request).to("/runs")
         return messages.reply(request, message, 200, then, stays=bool(now) and shown.id == run.id)
+
+    async def _refusal(self, run: Run[Any], error: ReactorError) -> Message:
+        """An invalid payload may have been the last that its interrupt would take."""
+        message = messages.refused(error)
+        if isinstance(error, InvalidPayload):
+            now = await after_acting(self._site.connection, self._site.summary_of(run.id))
+            if now is not None and now.status not in GOING_FORWARD:
+                message.title += f", and the run's status is now {now.status.replace('_', ' ')}"
+        return message
 
     async def _payload(self, run: Run[Any], order: Order, typed: dict[str, str]) -> object:
         _, details = await examine_run(self._site.connection, run.id)
