@@ -67,3 +67,9 @@ async def test_a_null_character_is_no_server_error(client):
     addresses = [f"/runs?{name}=a%3D%00" for name in names]
     for address in [*addresses, "/runs/%00", "/gates?id=%00", "/schedules?from=%00"]:
         assert (await client.get(address)).status_code in (200, 404, 422), address
+
+
+async def test_a_form_sends_back_the_marks_of_right_to_left_text(client):
+    name = "name=\u202bשרה\u202c"
+    page = await client.get("/runs", params={"label": name})
+    assert f'<input type="hidden" name="label" value="{name}">' in page.text

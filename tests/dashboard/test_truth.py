@@ -5,6 +5,7 @@ import re
 
 from asyncreactor import Runtime, Worker, reactor
 from asyncreactor.dashboard import create_dashboard
+from asyncreactor.stores import ops
 from tests.dashboard import shop
 from tests.dashboard.helpers import actions_of, anyone, client_of, part_of, saga_of
 from tests.support.ledger import Hold
@@ -110,6 +111,44 @@ async def test_a_run_whose_process_died_is_stranded(client, runtime, open_runtim
         assert (part_of(page, "status"), "recover" in actions_of(page)) == ("stranded", True)
         hold.release()
         await asyncio.gather(caller, return_exceptions=True)
+
+
+async def test_a_run_that_was_taken_and_never_begun_is_stranded_too(client, runtime, ledger):
+    await saga_of(*ledger.steps("a b")).using(id="r").start()
+    await runtime._connection.send(ops.Take("r", "dead", 1, []))
+
+    async def is_stranded():
+        return "Stranded 1 In progress 0" in part_of(await client.get("/"), "tiles")
+
+    await eventually(is_stranded)
+
+
+async def test_a_step_that_a_rollback_has_passed_is_not_called_unfinished(client, ledger):
+    def failing(name):
+        return ledger.step(name, run=ValueError(), hooks=())
+
+    await saga_of(ledger.step("a"), failing("b")).using(id="failed").run()
+    assert "undo" not in actions_of(await client.get("/runs/failed"))
+
+    @reactor
+    def child() -> None:
+        failing("inner")()
+
+    @reactor(on_failure="hold")
+    def held() -> None:
+        others = [child.catch(), failing("each").map([1], atomic=False)]
+        failing("card").options(after=others).fallback(failing("bank"))()
+
+    await held.using(id="held").run()
+    page = await client.get("/runs/held?path=each")
+    assert re.search(r"Runs again bank (Leaves|It has)", part_of(page, "confirm-recover"))
+
+
+async def test_the_timeline_does_not_call_a_declined_card_completed(client, ledger):
+    card, bank, note = ledger.steps("card bank note", card=ValueError(), note=ValueError())
+    await reactor(name="saga")(lambda: note.catch(card.fallback(bank)())).using(id="r").run()
+    timeline = part_of(await client.get("/runs/r"), "timeline")
+    assert re.findall(r"(\w+) completed", timeline) == ["bank", "ended"]
 
 
 async def test_a_worker_that_misses_its_heartbeats_is_called_silent(

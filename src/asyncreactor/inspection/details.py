@@ -125,7 +125,23 @@ def _is_unsettled(stored: StoredRun, path: str) -> bool:
     if sketch is None or sketch.kind not in STEPS or not state.started or state.unwound:
         return False
     unfinished = ("running", "waiting", "failed", "cut_off", "stopped", "compensating")
-    return status_of(stored, path, sketch.kind) in unfinished
+    status = status_of(stored, path, sketch.kind)
+    return status in unfinished and not (status != "compensating" and _was_passed(stored, path))
+
+
+def _was_passed(stored: StoredRun, path: str) -> bool:
+    """A rollback leaves no record at a step that has no hook, so this goes by what is around it."""
+    if stored.run.ended is not None and stored.run.backward:
+        return True
+    for outer in paths.lineage(path):
+        state = stored.whole(outer)
+        if state.forfeited or state.unwound or state.done:
+            return True
+        # The fallback of an element or a turn lies within its path, and is not passed with it.
+        fallback = state.former and not outer.endswith("]") and state.choice
+        if fallback and stored.whole(paths.beside(outer, fallback)).started:
+            return True
+    return False
 
 
 async def _nodes(part: Part) -> dict[str, NodeDetails]:

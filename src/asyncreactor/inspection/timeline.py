@@ -22,12 +22,17 @@ def timeline(stored: StoredRun, shown: Callable[[str], bool]) -> tuple[TimelineE
     hooks: dict[str, str] = {}
     failed: set[str] = set()
     begun: set[str] = set()
+    set_aside: set[str] = set()
     # Of equal times the main log's come first, so a hook's failure precedes the end of its turn.
     for record in heapq.merge(*stored.records.values(), key=lambda record: record.at):
         path = getattr(record, "path", "")
         told = _of_node(record) or _of_run(record)
         if isinstance(record, r.Unwinding):
             hooks[path] = record.kind
+        elif isinstance(record, r.SetAside):
+            set_aside.add(path)
+        elif isinstance(record, r.Done) and path in set_aside:
+            told = None  # The `catch` or `fallback` has completed, and not the choice that failed.
         elif isinstance(record, r.Stuck):
             failed.add(path)
         elif isinstance(record, r.Unwound):

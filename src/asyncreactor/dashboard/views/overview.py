@@ -94,7 +94,7 @@ class Overview:
             return data(found)
         urgent = [run async for run in site.runtime.list(attention=True, limit=_MOST_ROWS)]
         moving = await self._moving() if any(queue.due for queue in counts.queues) else []
-        stranded = [run for run in moving if run.stranded]
+        stranded = [run for some in moving for run in some if run.stranded]
         return await site.page(
             request,
             "overview.html",
@@ -104,14 +104,17 @@ class Overview:
             urgent=urgent,
             reasons=await self._reasons.of(urgent + stranded[:_MOST_ROWS]),
             stranded=stranded,
-            maybe_more=len(moving) == _MOST_SIFTED,
+            maybe_more=any(len(some) == _MOST_SIFTED for some in moving),
             charts={name: chart.lay_out(periods) for name, periods in activity.items()},
             **found,
         )
 
-    async def _moving(self) -> list[RunSummary]:
-        statuses = (Status.RUNNING, Status.ROLLING_BACK)
-        return [run async for run in self._site.runtime.list(status=statuses, limit=_MOST_SIFTED)]
+    async def _moving(self) -> list[list[RunSummary]]:
+        """A run is pending until its first commit. A backlog of those must not hide the others."""
+        return [
+            [run async for run in self._site.runtime.list(status=statuses, limit=_MOST_SIFTED)]
+            for statuses in ([Status.RUNNING, Status.ROLLING_BACK], [Status.PENDING])
+        ]
 
     async def gates(self, request: Request) -> Response:
         only = request.query_params.get("id") or None
