@@ -1,3 +1,4 @@
+import asyncio
 import html
 import re
 
@@ -5,6 +6,7 @@ import pytest
 
 from asyncreactor import Halt
 from asyncreactor.dashboard import parameters
+from asyncreactor.dashboard.views import bulk
 from tests.dashboard.helpers import (
     abort_in_compensate,
     actions_of,
@@ -70,6 +72,23 @@ async def test_a_recovery_that_ends_in_a_rollback_is_not_called_done(client, run
     form = {"run": chosen_on(await client.get("/bulk?action=recover"))}
     page = await client.post("/bulk/recover", data=form, follow_redirects=True)
     assert part_of(page, "message").startswith("Recover: 1 failed r: ")
+
+
+async def test_a_review_holds_the_inputs_of_only_a_few_runs(client, ledger, monkeypatch):
+    saga = saga_of(*ledger.steps("a b"))
+    await asyncio.gather(*(saga.start() for _ in range(12)))
+    examine, reading, counts = bulk.examine_run, set(), []
+
+    async def counting(connection, run_id):
+        reading.add(run_id)
+        counts.append(len(reading))
+        found = await examine(connection, run_id)
+        reading.remove(run_id)
+        return found
+
+    monkeypatch.setattr(bulk, "examine_run", counting)
+    assert len(chosen_on(await client.get("/bulk?action=cancel"))) == 12
+    assert max(counts) == 5
 
 
 async def test_the_api_needs_each_revision_and_answers_for_each_run(client, ledger):

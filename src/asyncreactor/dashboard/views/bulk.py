@@ -22,6 +22,8 @@ from asyncreactor.dashboard.views.listing import matching
 from asyncreactor.inspection import RunSummary
 from asyncreactor.inspection.details import examine_run
 
+#: A run is read with its inputs, which may be large.
+_READ_AT_ONCE = 5
 #: These runs ended as somebody meant them to, so a wide filter must not sweep them up.
 _ONLY_IF_NAMED = {
     ("undo", Status.COMPLETED): "It completed. To take it all back",
@@ -59,7 +61,10 @@ class Bulk:
         found = await matching(site, request, parameters.MOST_IN_BULK + 1)
         runs = found[: parameters.MOST_IN_BULK]
         named = request.query_params.getlist("status")
-        rows = await asyncio.gather(*(self._row(run, action, named) for run in runs))
+        rows: list[_Row] = []
+        for start in range(0, len(runs), _READ_AT_ONCE):
+            some = runs[start : start + _READ_AT_ONCE]
+            rows += await asyncio.gather(*(self._row(run, action, named) for run in some))
         following = runs[-1].cursor if len(found) > len(runs) else None
         return await site.page(
             request,
