@@ -26,6 +26,7 @@ async def test_each_kind_of_run_is_shown_as_it_is(client, runtime):
         ("order-1043", "node-charge", "Failed undo OSError: bank is down"),
         ("order-1043", "timeline", "reserve undone 3 of 3 elements undone"),
         ("gifts", "node-gift", "gift[1].wrap OSError: out of scissors"),
+        ("gifts", "confirm-undo", "Undoes gift (2 elements), charge"),
         ("gifts", "confirm-undo", "All of its work is taken back"),
         ("delivery", "node-card", "replaced by bank"),
         ("delivery", "node-bank", "fallback for card"),
@@ -97,6 +98,9 @@ async def test_a_run_whose_process_died_is_stranded(client, runtime, open_runtim
         caller = asyncio.create_task(saga.using(id="r", runtime=doomed).run())
         await hold.reached()
         assert "In progress 1" in part_of(await client.get("/"), "tiles")
+        page = await client_of(create_dashboard(operator, anyone)).get("/runs/r")
+        assert "Lets finish, and leaves in place b" in part_of(page, "confirm-cancel")
+        assert "takes back if it has a hook b Undoes a" in part_of(page, "confirm-undo")
         await tap.kill()
         await tap.lapse()
 

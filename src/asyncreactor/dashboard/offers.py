@@ -12,6 +12,7 @@ from asyncreactor.definition.node import Node
 from asyncreactor.definition.plan import Plan
 from asyncreactor.inspection import RunReport
 from asyncreactor.inspection.details import RunDetails
+from asyncreactor.inspection.wording import counted
 from asyncreactor.journal import paths
 from asyncreactor.outcomes import ENDED
 
@@ -79,20 +80,21 @@ def effects(
     """The nodes that an action would touch or leave, under headings. Empty lists are left out."""
     stuck = [left.path for left in report.rollback_failures]
     done = [*details.undoable, *details.without_undo]
-    undone = [path for path in details.undoable if path not in stuck]
-    hooked = [path for path in details.unsettled if _has_compensate(plan, path)]
+    undone = [_with_size(path, details) for path in details.undoable if path not in stuck]
+    halfway = [path for path in details.unsettled if path not in details.in_flight]
+    hooked = [path for path in halfway if _has_compensate(plan, path)]
     rollback: dict[str, Sequence[str]] = {
+        "Lets finish, and then takes back if it has a hook": details.in_flight,
         "Compensates": hooked,
-        "Leaves unfinished, having no compensate": [
-            path for path in details.unsettled if path not in hooked
-        ],
+        "Leaves unfinished, having no compensate": [path for path in halfway if path not in hooked],
         "Repeats the failed hook of": stuck,
         "Undoes": undone[::-1],
         "Leaves in place, having no undo": details.without_undo,
     }
     stays = {
         "Leaves in place": done,
-        "Leaves unfinished, and does not compensate": details.unsettled,
+        "Lets finish, and leaves in place": details.in_flight,
+        "Leaves unfinished, and does not compensate": halfway,
     }
     again = {"Does again, although it is still in place": done}
     around = {outer for path in stuck for outer in paths.lineage(path)}
@@ -113,6 +115,11 @@ def effects(
         "delete": stays,
     }
     return {heading: list(nodes) for heading, nodes in found.get(action, {}).items() if nodes}
+
+
+def _with_size(path: str, details: RunDetails) -> str:
+    size = details.elements.get(path)
+    return f"{path} ({counted(size, 'element')})" if size else path
 
 
 def _node_at(plan: Plan | str, path: str) -> Node | None:

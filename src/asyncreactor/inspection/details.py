@@ -12,7 +12,7 @@ from asyncreactor.errors import IncompatibleRun
 from asyncreactor.inspection.nodes import Part
 from asyncreactor.inspection.reports import RunReport
 from asyncreactor.inspection.run import read_run
-from asyncreactor.inspection.states import STEPS, awaits_an_undo, status_of
+from asyncreactor.inspection.states import STEPS, awaits_an_undo, progress_of, status_of
 from asyncreactor.inspection.stored import StoredRun
 from asyncreactor.journal import logs, messages, paths
 from asyncreactor.journal import records as r
@@ -58,6 +58,10 @@ class RunDetails:
     without_undo: tuple[str, ...] = ()
     #: The steps that began and have no result, and that no rollback has been to.
     unsettled: tuple[str, ...] = ()
+    #: Those of them that a live process is running.
+    in_flight: tuple[str, ...] = ()
+    #: For each map in `undoable`, how many completed elements are in place, if that is known.
+    elements: Mapping[str, int] = field(default_factory=dict)
     #: The ids of the runs that it has spawned and not withdrawn.
     spawned: tuple[str, ...] = ()
     held: bool = False
@@ -86,6 +90,7 @@ async def examine_run(
     stored = part.stored
     run, records = stored.run, stored.records[logs.MAIN]
     undoable = [path for path in report.in_place if awaits_an_undo(stored, path)]
+    unsettled = tuple(path for path, _ in stored.states() if _is_unsettled(stored, path))
     failures = Counter(record.path for record in records if isinstance(record, r.Stuck))
     letters = stored.inbox.numbered_letters(run)
     interrupts = (path for path, each in stored.sketches.items() if each.kind == "interrupt")
@@ -94,7 +99,13 @@ async def examine_run(
         nodes=await _nodes(part),
         undoable=tuple(undoable),
         without_undo=tuple(path for path in report.in_place if path not in undoable),
-        unsettled=tuple(path for path, _ in stored.states() if _is_unsettled(stored, path)),
+        unsettled=unsettled,
+        in_flight=tuple(path for path in unsettled if status_of(stored, path, "step") == "running"),
+        elements={
+            path: counts.completed - counts.undone
+            for path in undoable
+            if stored.state(path).map and (counts := progress_of(stored, path)) and counts.exact
+        },
         spawned=tuple(each.run_id for each in run.spawned.values() if each.stage != "withdrawn"),
         held=run.held and run.turn is None,
         backward=run.backward,
