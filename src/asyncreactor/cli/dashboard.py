@@ -24,8 +24,8 @@ async def dashboard(
     port
         The port to listen on, or 0 for any free one.
     allow_actions
-        Let anyone on this machine act on runs. Actions that run steps or hooks need --app.
-        Without this, the dashboard is read-only.
+        Let anyone on this machine act on runs and schedules. Actions that run steps or hooks need
+        --app. Without this, the dashboard is read-only.
     """
     try:
         import uvicorn
