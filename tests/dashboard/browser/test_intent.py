@@ -177,6 +177,7 @@ async def test_a_form_shows_every_error_and_keeps_what_was_typed(site, page, run
     assert (await runtime.get("r").result()).value == shop.Decision(False, 12.5, 2)
 
 
+@pytest.mark.long
 async def test_the_last_attempt_still_says_what_was_wrong(site, page):
     saga = reactor(name="saga")(lambda: interrupt("codes", list[int], max_attempts=2))
     await saga.using(id="r").run()
