@@ -12,7 +12,7 @@ from asyncreactor.errors import IncompatibleRun
 from asyncreactor.inspection.nodes import Part
 from asyncreactor.inspection.reports import RunReport
 from asyncreactor.inspection.run import read_run
-from asyncreactor.inspection.states import STEPS, awaits_an_undo, status_of
+from asyncreactor.inspection.states import STEPS, awaits_an_undo, progress_of, status_of
 from asyncreactor.inspection.stored import StoredRun
 from asyncreactor.journal import logs, messages, paths
 from asyncreactor.journal import records as r
@@ -58,6 +58,10 @@ class RunDetails:
     without_undo: tuple[str, ...] = ()
     #: The steps that began and have no result, and that no rollback has been to.
     unsettled: tuple[str, ...] = ()
+    #: Those of them that a live process is running.
+    in_flight: tuple[str, ...] = ()
+    #: For each map in `undoable`, how many completed elements are in place, if that is known.
+    elements: Mapping[str, int] = field(default_factory=dict)
     #: The ids of the runs that it has spawned and not withdrawn.
     spawned: tuple[str, ...] = ()
     held: bool = False
@@ -86,6 +90,7 @@ async def examine_run(
     stored = part.stored
     run, records = stored.run, stored.records[logs.MAIN]
     undoable = [path for path in report.in_place if awaits_an_undo(stored, path)]
+    unsettled = tuple(path for path, _ in stored.states() if _is_unsettled(stored, path))
     failures = Counter(record.path for record in records if isinstance(record, r.Stuck))
     letters = stored.inbox.numbered_letters(run)
     interrupts = (path for path, each in stored.sketches.items() if each.kind == "interrupt")
@@ -94,7 +99,13 @@ async def examine_run(
         nodes=await _nodes(part),
         undoable=tuple(undoable),
         without_undo=tuple(path for path in report.in_place if path not in undoable),
-        unsettled=tuple(path for path, _ in stored.states() if _is_unsettled(stored, path)),
+        unsettled=unsettled,
+        in_flight=tuple(path for path in unsettled if status_of(stored, path, "step") == "running"),
+        elements={
+            path: counts.completed - counts.undone
+            for path in undoable
+            if stored.state(path).map and (counts := progress_of(stored, path)) and counts.exact
+        },
         spawned=tuple(each.run_id for each in run.spawned.values() if each.stage != "withdrawn"),
         held=run.held and run.turn is None,
         backward=run.backward,
@@ -125,7 +136,23 @@ def _is_unsettled(stored: StoredRun, path: str) -> bool:
     if sketch is None or sketch.kind not in STEPS or not state.started or state.unwound:
         return False
     unfinished = ("running", "waiting", "failed", "cut_off", "stopped", "compensating")
-    return status_of(stored, path, sketch.kind) in unfinished
+    status = status_of(stored, path, sketch.kind)
+    return status in unfinished and not (status != "compensating" and _was_passed(stored, path))
+
+
+def _was_passed(stored: StoredRun, path: str) -> bool:
+    """A rollback leaves no record at a step that has no hook, so this goes by what is around it."""
+    if stored.run.ended is not None and stored.run.backward:
+        return True
+    for outer in paths.lineage(path):
+        state = stored.whole(outer)
+        if state.forfeited or state.unwound or state.done:
+            return True
+        # The fallback of an element or a turn lies within its path, and is not passed with it.
+        fallback = state.former and not outer.endswith("]") and state.choice
+        if fallback and stored.whole(paths.beside(outer, fallback)).started:
+            return True
+    return False
 
 
 async def _nodes(part: Part) -> dict[str, NodeDetails]:
