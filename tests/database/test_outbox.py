@@ -20,6 +20,7 @@ from asyncreactor import (
     reactor,
     step,
 )
+from asyncreactor.database.outbox import Outbox
 from asyncreactor.runtime import carrying
 from asyncreactor.stores import ops
 from tests.database.books import write
@@ -370,3 +371,13 @@ async def test_a_carrier_that_dies_on_its_way_to_the_lock_loses_no_turn(
                 if not lapsed:
                     await tap.lapse()
     assert ledger.events == ["1", "2"]
+
+
+async def test_a_carrier_that_is_late_cannot_shorten_the_next_ones_hold(runtime, begin, fulfil):
+    async with begin() as session:
+        await fulfil.using(session=session).start(1)
+    outbox = Outbox(runtime._application.database)
+    late = await outbox.take(0, 10, ["default"], 1)
+    assert await outbox.take(10, 20, ["default"], 1) == late != []
+    await outbox.put_off(late, 10, 11)
+    assert await outbox.take(19, 29, ["default"], 1) == []

@@ -169,19 +169,20 @@ class Outbox:
     async def _entries(self, statement: str, values: Mapping[str, object]) -> list[Entry]:
         return sorted(map(_entry, await self._execute(statement, values)))
 
-    async def put_off(self, entries: Sequence[Entry], until: int) -> None:
-        await self._change("UPDATE {outbox} SET due = :until", entries, until=until)
+    async def put_off(self, entries: Sequence[Entry], held: int, until: int) -> None:
+        """Change a hold that was to last until `held`, unless another has the entries by now."""
+        change = "UPDATE {outbox} SET due = :until WHERE due = :held AND"
+        await self._change(change, entries, held=held, until=until)
 
     async def clear(self, entries: Sequence[Entry]) -> None:
-        await self._change("UPDATE {outbox} SET request = NULL", entries)
+        await self._change("UPDATE {outbox} SET request = NULL WHERE", entries)
 
     async def remove(self, entries: Sequence[Entry]) -> None:
-        await self._change("DELETE FROM {outbox}", entries)
+        await self._change("DELETE FROM {outbox} WHERE", entries)
 
-    async def _change(self, statement: str, entries: Sequence[Entry], **values: int) -> None:
+    async def _change(self, start: str, entries: Sequence[Entry], **values: int) -> None:
         if positions := _positions(entries):
-            where = f"WHERE position IN ({_marks(positions)})"
-            await self._execute(f"{statement} {where}", positions | values)
+            await self._execute(f"{start} position IN ({_marks(positions)})", positions | values)
 
 
 def _positions(entries: Sequence[Entry]) -> dict[str, int]:

@@ -136,7 +136,7 @@ class Carrier:
 
         for other in await self._outbox.others_before(entries):
             stay(*other)
-        while entries:
+        while entries and self._clock.now() < until:  # After that the store would refuse them.
             first, later, busy = list[Entry](), list[Entry](), set[str]()
             for entry in entries:
                 locks = entry.locks.split()
@@ -152,7 +152,7 @@ class Carrier:
                 if entry not in made:
                     stay(entry.locks, entry.position)
             entries = later
-        await self._outbox.put_off(behind, self._clock.now() + _BEHIND_PAUSE)
+        await self._outbox.put_off(behind, until, self._clock.now() + _BEHIND_PAUSE)
         return made
 
     async def _make(self, entry: Entry, until: int) -> dict[Entry, bool]:
@@ -177,7 +177,7 @@ class Carrier:
             return {entry: False}
         except (IncompatibleRun, InvalidInput) as error:
             self._warn(run_id, error)
-            await self._outbox.put_off([entry], self._clock.now() + _UNREADABLE_PAUSE)
+            await self._outbox.put_off([entry], until, self._clock.now() + _UNREADABLE_PAUSE)
             return {}
         except ReactorError as error:  # The row is taken again once its hold is over.
             log(logging.INFO, "outbox_deferred", run_id=run_id, error=str(error))
