@@ -38,6 +38,28 @@ def test_a_wildcard_goes_by_elapsed_time_through_both_changes():
     assert ticks("2026-03-28T23:30Z", 3, **timing) == [f"29 0{h}:00:00" for h in range(3)]
 
 
+@pytest.mark.parametrize(
+    ("zone", "day"),
+    [
+        ("America/Santiago", "2027-09-05"),  # Forward at midnight.
+        ("America/Havana", "2026-11-01"),  # Back to midnight.
+        ("Australia/Lord_Howe", "2026-04-05"),  # Back by half an hour.
+        ("Australia/Lord_Howe", "2026-10-04"),
+        ("Pacific/Chatham", "2026-04-05"),  # At a quarter to the hour.
+        ("Antarctica/Troll", "2026-10-25"),  # Back by two hours.
+    ],
+)
+@pytest.mark.parametrize("hours", [range(24), range(0, 24, 3), [0], [1], [2]], ids=str)
+def test_a_wildcard_fires_whenever_the_clocks_show_its_time(zone, day, hours):
+    schedule = Schedule("s", job, cron=f"*/15 {','.join(map(str, hours))} * * SUN", tz=zone)
+    begin = datetime.fromisoformat(day).replace(tzinfo=UTC) - timedelta(days=1)
+    moments = [(begin + timedelta(minutes=15 * n)).astimezone(ZoneInfo(zone)) for n in range(900)]
+    shown = [at.timestamp() for at in moments if at.weekday() == 6 and at.hour in hours]
+    assert [tick.timestamp() for tick in schedule.upcoming(begin, len(shown))] == shown
+    following = [schedule.upcoming(datetime.fromtimestamp(at, UTC), 1)[0] for at in shown[:-1]]
+    assert [tick.timestamp() for tick in following] == shown[1:]
+
+
 def test_seconds_and_periods():
     after = "2026-01-01T00:00:20Z"
     assert ticks(after, 3, cron="*/20 * * * * *") == ["01 00:00:40", "01 00:01:00", "01 00:01:20"]

@@ -1,6 +1,7 @@
 """When a schedule's ticks are. Times are milliseconds since the epoch."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
@@ -50,8 +51,8 @@ class Timing(msgspec.Struct, frozen=True, omit_defaults=True):
         # cronsim minds daylight saving only in five fields, so the seconds are added here.
         start = self.local(after - _MINUTE)
         seconds = sorted(_seconds(fields[0], start)) if len(fields) == 6 else [0]
-        for minute in CronSim(" ".join(fields[-5:]), start):
-            for tick in (int(minute.timestamp() + second) * 1000 for second in seconds):
+        for minute in _minutes(fields[-5:], start):
+            for tick in (int(minute + second) * 1000 for second in seconds):
                 if tick > after:  # In a repeated hour, it gives a fixed time's first occurrence.
                     yield (after := tick)
 
@@ -64,6 +65,34 @@ class Timing(msgspec.Struct, frozen=True, omit_defaults=True):
             return max(0, until // self.every - after // self.every)
         ticks = itertools.takewhile(lambda tick: tick <= until, self.ticks(after))
         return sum(1 for _ in itertools.islice(ticks, _MOST_COUNTED))
+
+
+def _minutes(fields: list[str], start: datetime) -> Iterator[float]:
+    """The timestamps of the minutes that match, in order. Some may precede `start`."""
+    expression = " ".join(fields)
+    if not (fields[0].startswith("*") or fields[1].startswith("*")):
+        yield from (minute.timestamp() for minute in CronSim(expression, start))
+        return
+    # Given a zone, cronsim drops and invents ticks where the clocks change at midnight, off the
+    # hour or by half an hour. So it gets the time on the wall, and each match is placed here.
+    first, second = _passes(start, start.tzinfo)
+    repeats: deque[float] = deque()
+    for wall in CronSim(expression, start.replace(tzinfo=None) - timedelta(seconds=second - first)):
+        first, second = _passes(wall, start.tzinfo)
+        if first > second:
+            continue
+        while repeats and repeats[0] < first:
+            yield repeats.popleft()
+        yield first
+        if first < second:
+            repeats.append(second)
+    yield from repeats
+
+
+def _passes(wall: datetime, zone: tzinfo | None) -> tuple[float, float]:
+    """When the clocks first and last show this. If they skip it, the first is the later."""
+    first, second = (wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
+    return first, second
 
 
 def _seconds(field: str, start: datetime) -> set[int]:
