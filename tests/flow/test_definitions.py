@@ -134,7 +134,7 @@ def test_the_rollback_plan_knows_how_far_each_failure_goes():
     assert (plan["b"].scope, plan["b"].undoes) == ("choice", ())
     assert (plan["c"].scope, plan["c"].undoes) == ("run", ("a",))
     turn = plan["turn[]"]
-    assert (turn.undoes, turn.may_undo, turn.may_leave) == (("c", "b", "a"), ("d",), ("turn",))
+    assert (turn.undoes, turn.may_undo, turn.may_leave) == (("a",), ("d", "c", "b"), ("turn",))
 
     @reactor(on_failure="hold")
     def held():
@@ -144,6 +144,19 @@ def test_the_rollback_plan_knows_how_far_each_failure_goes():
         "nothing",
         ("a",),
     )
+
+
+def test_the_rollback_plan_is_not_sure_of_a_choice_or_a_contender_at_any_depth():
+    @reactor
+    def child():
+        return first(b(a.catch()), c())
+
+    @reactor
+    def parent():
+        d(child())
+
+    entry = parent.rollback_plan()["d"]
+    assert (entry.undoes, sorted(entry.may_undo)) == ((), ["child.a", "child.b", "child.c"])
 
 
 def test_the_command_line_prints_that_plan(capsys):

@@ -20,8 +20,8 @@ class RollbackEntry:
 
     `compensates` has the node itself if it has that hook. `undoes` has the nodes with an undo
     that come before it, newest first, and `leaves` those with none. Of a switch's branches, only
-    the chosen one counts. `may_undo` and `may_leave` have the nodes that run beside it, which count
-    only if they have completed by then.
+    the chosen one counts. `may_undo` and `may_leave` have the nodes that count only if they have
+    completed and still stand: those beside it, contenders, and choices of a catch or a fallback.
 
     `scope` says how far the rollback goes: through the `"run"`, through one `"element"` of a
     non-atomic map, through one `"choice"` of a `catch`, a `fallback` or a tolerant race, or through
@@ -41,6 +41,8 @@ class _Effect(NamedTuple):
     path: str
     undoable: bool
     pivot: bool
+    #: It may have been rolled back, or never begun, although what follows it has gone on.
+    doubtful: bool = False
 
 
 class _Past(NamedTuple):
@@ -71,8 +73,8 @@ def _scope(plan: Plan, prefix: str, past: _Past) -> Iterator[RollbackEntry]:
         beside: list[_Effect] = []
         for other, made in effects.items():
             if other in earlier[node.name]:
-                # Only the winner of a race is still in place, and the others may be.
-                (beside if plan.by_name[other].race else before).extend(made)
+                before += (effect for effect in made if not effect.doubtful)
+                beside += (effect for effect in made if effect.doubtful)
             elif other != node.name and node.name not in earlier[other]:
                 beside += made
         race = plan.by_name.get(node.race or "")
@@ -117,6 +119,12 @@ def _entry(node: Node, path: str, past: _Past) -> RollbackEntry:
 
 
 def _effects(node: Node, path: str) -> Iterator[_Effect]:
+    doubtful = node.race is not None or isinstance(node, ChoicesNode)
+    for effect in _possible_effects(node, path):
+        yield effect._replace(doubtful=True) if doubtful and not effect.pivot else effect
+
+
+def _possible_effects(node: Node, path: str) -> Iterator[_Effect]:
     if node.is_effect:
         yield _Effect(path, "undo" in node.hooks, pivot=False)
     elif isinstance(node, SpawnNode):
