@@ -90,7 +90,7 @@ class Runtime:
     `database` is the application's own, for transactional steps and for `using(session=)`.
 
     `credential_provider` is a redis-py `CredentialProvider`, for a login that rotates. It is asked
-    for each new connection to Redis, in place of a user and password in the URL.
+    for each new connection to Redis or PostgreSQL, in place of a user and password in the URL.
 
     `keys`, or else ASYNCREACTOR_KEYS, encrypt the stored values: the first writes, and all read.
     With `encrypt=False` new runs stay in the clear, and with "strict" such runs are refused.
