@@ -3,7 +3,7 @@
 It serves until stopped. DATABASE_URL names its database, and ASYNCREACTOR_URL its store. Both are
 SQLite files by default.
 
-    pip install '.[sql]' aiosqlite fastapi uvicorn
+    pip install 'asyncreactor[sql]' aiosqlite fastapi uvicorn
     python docs/examples/sqlalchemy_service.py &
     curl -X PUT localhost:8000/stock/lamp --json '{"count": 5}'
     curl localhost:8000/orders --json '{"number": "17", "item": "lamp", "count": 2, "card": "4242"}'
