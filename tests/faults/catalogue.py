@@ -39,6 +39,7 @@ def loop(shape, **options):
 
 a, b, c = Step("a"), Step("b"), Step("c")
 boom = Step("boom", does="raise")
+mail, unmendable = Step("mail", hooks="none"), Step("a", cleanup="broken")
 pair = chain("pair", Step("first"), Step("second"))
 unlucky_pair = chain("pair", Step("first"), Step("second", does="raise", at=1))
 
@@ -108,7 +109,7 @@ TRIALS = {
     "queued": Trial(saga(a, Sleep("nap"), b, boom), queued=True),
     "handoff": Trial(saga(a, Step("b", handoff="before"), boom)),
     "spawn": Trial(saga(a, spawn(pair, read=True), b)),
-    "withdrawn_spawn": Trial(saga(a, spawn(Step("mail", hooks="none")), boom)),
+    "withdrawn_spawn": Trial(saga(a, spawn(mail), boom)),
     "interrupt": Trial(saga(a, Interrupt("ask", correlated=True), b, boom, gate="lock")),
     "background_interrupt": Trial(saga(a, Interrupt("ask", background=True), b)),
     "expiring_interrupt": Trial(saga(a, Interrupt("ask", expires=True), b)),
@@ -154,4 +155,24 @@ TRIALS = {
     "messages": Trial(saga(loop(chain("turn", Interrupt("ask", by_name=True), a), turns=3))),
     "checkpoints": Trial(saga(Step("a", does="flaky", attempts=2, checkpoints=True), boom)),
     "hold": Trial(saga(a, each(unlucky_pair), holds=True), regret=True),
+    "repair": Trial(
+        saga(unmendable, b, Step("boom", does="fail", cleanup="broken")), then="repair"
+    ),
+    "repaired_element": Trial(
+        saga(each(chain("pair", unmendable, Step("b", does="raise", at=1)), size=2, atomic=False)),
+        then="repair",
+    ),
+    "repaired_loser": Trial(
+        saga(loop(chain("turn", race(chain("slow", unmendable, Sleep("nap"), c), b)))),
+        then="repair",
+    ),
+    "retry": Trial(saga(a, boom, gate="ordered"), filed=True, then="retry"),
+    "retry_of_an_undone_run": Trial(
+        saga(Interrupt("ask", correlated=True), each(a, size=2)), regret=True, then="retry"
+    ),
+    "forced_retry": Trial(saga(spawn(mail, read=True), boom), then="retry"),
+    "delete": Trial(saga(Interrupt("ask", correlated=True), a), filed=True, then="delete"),
+    "delete_after_dismissal": Trial(
+        saga(Step("slow", does="timeout", hooks="undo")), then="delete"
+    ),
 }

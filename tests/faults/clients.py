@@ -18,7 +18,9 @@ class Client:
         self.trial, self.process = trial, CURRENT.get()
         self.world = self.process.world
         self.flow = self.world.flow.using(id=run_id, runtime=runtime)
-        self.run = runtime.get(run_id)
+        if trial.filed:
+            self.flow = self.flow.using(labels={"own": run_id}, priority=int(run_id[-1]))
+        self.runtime, self.run = runtime, runtime.get(run_id)
 
     async def begin(self):
         with self._giving_up():

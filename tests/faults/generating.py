@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tests.faults.clients import RESCUES
 from tests.faults.faulty_store import FALSE_ALARM, FAULTS
+from tests.faults.operators import ACTIONS
 from tests.faults.shapes import (
     GATES,
     Choice,
@@ -253,6 +254,8 @@ def trials(seed):
     author = _Author(dice, alone=dice.random() < 0.8)
     saga, queued = author.flow(_Within()), author.chance(4)
     calm = Trial(saga, dice.randrange(1, 1000), queued=queued, instant=True)
+    # A run that is made afresh would find its periods used up by one that the judge has forgotten.
+    has_a_period = any(getattr(node, "gate", None) == "period" for node in saga.walk())
     return calm, Trial(
         dataclasses.replace(saga, on_abort=author.rarely(6, "keep", "undo", "recover")),
         pace=author.rarely(4, dice.randrange(1, 1000), 0),
@@ -262,6 +265,8 @@ def trials(seed):
         queued=queued,
         regret=author.chance(3),
         runs=1 if author.alone else 2,
+        filed=author.chance(4),
+        then=author.rarely(3, None, *ACTIONS[: 1 if has_a_period else None]),
     )
 
 

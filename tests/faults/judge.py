@@ -27,6 +27,13 @@ def check(saga, world, endings, root_ids):
             assert undone and final == "cancelled", f"it is {final}, but a client got {told}"
 
 
+def check_mended(before, after):
+    """With every hook working, a repair or a second undo leaves only what no hook can take back."""
+    assert after.outcome.status == before.outcome.status, f"mended, it is {after.outcome}"
+    assert after.value == before.value, f"mended, its value is {after.value}"
+    assert all(reason == "outcome_unknown" for _, reason in after.reported), after.reported
+
+
 def _spawned_at(run_id):
     return run_id.rpartition("/")[2].partition("~")[0]
 

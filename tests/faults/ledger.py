@@ -72,5 +72,12 @@ class Ledger:
         before = self.calls[: self.calls.index(call)]
         return [other for other in before if (other.verb, other.run_id, other.path) == same]
 
+    def forget(self, run_ids):
+        """Take out all that these runs did. Gives their calls."""
+        gone = [call for call in self.calls if call.run_id in run_ids]
+        self.calls = [call for call in self.calls if call.run_id not in run_ids]
+        self.effects = {key: at for key, at in self.effects.items() if at[0] not in run_ids}
+        return gone
+
     def in_place(self, run_id):
         return {path for run, path in self.effects.values() if run == run_id}

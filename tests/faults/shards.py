@@ -1,5 +1,6 @@
 """The long form of the fault suite, cut into shards that each leave a record of what they did."""
 
+import gc
 import hashlib
 import itertools
 import json
@@ -51,6 +52,7 @@ def plan(parts, stores, seed):
 def play_shard(shard, backend):
     """Its record. A trial that fails is listed, made small, and is not counted."""
     counts, sagas, failures, began = Counter(), set(), [], time.monotonic()
+    used = time.process_time()
     for trial in shard.trials(backend):
         try:
             world, predicted = examine(trial, backend)
@@ -58,11 +60,13 @@ def play_shard(shard, backend):
             small = trial if failures else smallest(trial, backend)
             failures.append({"trial": repr(small), "error": f"{type(error).__name__}: {error}"})
             continue
+        gc.collect(0)  # What a trial leaves is cheapest to clear at once.
         counts.update(fault for fault in world.struck if fault in FAULTS)
         counts.update(trials=1, undisturbed=int(trial.instant), predicted=int(predicted))
         if trial.instant:
             sagas.add(hashlib.blake2b(repr(trial.saga).encode(), digest_size=8).hexdigest())
     counts["seconds"] = time.monotonic() - began
+    counts["processor"] = time.process_time() - used
     return {"shard": shard, "counts": counts, "sagas": sorted(sagas), "failures": failures}
 
 
@@ -119,6 +123,7 @@ class Records:
             counts = self.counts[row]
             line = f"{row}: {self.faults(row):,} faults in {counts['trials']:,} trials"
             line += f", {counts['shards']:,} shards and {counts['seconds']:,.0f} s"
+            line += f" ({counts['processor']:,.0f} s of processor, without the server's)"
             if self.sagas[row]:
                 line += f"; {len(self.sagas[row]):,} different sagas; {counts['predicted']:,} of"
                 line += f" {counts['undisturbed']:,} predicted call by call"

@@ -3,22 +3,22 @@
 import asyncio
 import contextlib
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import asyncreactor as ar
-from tests.faults import judge
-from tests.faults.building import STALL, build, plain
+from tests.faults.auditing import Audit
+from tests.faults.building import build
 from tests.faults.clients import Client
-from tests.faults.shapes import NAP, Flow, needs_a_worker
+from tests.faults.operators import Operator, Past
+from tests.faults.shapes import Flow, needs_a_worker
 from tests.faults.virtual_time import simulate
-from tests.faults.world import LEASE, World
+from tests.faults.world import World
 
 RUN_ID = "run-1"
 _PATIENCE = 1000
 _GRACE = 0.15
 #: The most seconds that a cancellation may take, when the store does not answer.
 _TO_STOP = {"client": 5, "worker": _GRACE + 5.01}
-_ENDED = ("completed", "failed", "halted", "cancelled")
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,14 @@ class Trial:
     instant: bool = False
     #: How many runs of the saga go on side by side, and compete for its gates.
     runs: int = 1
+    #: Whether the runs have a label and a priority.
+    filed: bool = False
+    #: What an operator does once they have come to rest: repair, retry or delete.
+    then: str | None = None
 
-
-@dataclass
-class Ending:
-    """How one run stood once everything had come to rest."""
-
-    reactor: str
-    outcome: object
-    value: object
-    in_place: set
-    #: Every (path, reason) of a rollback failure, including those of elements.
-    reported: set = field(default_factory=set)
+    @property
+    def run_ids(self):
+        return [RUN_ID, *(f"run-{n + 1}" for n in range(1, self.runs))]
 
 
 def play(trial, backend):
@@ -70,7 +66,6 @@ class _Director(logging.Handler):
     def __init__(self, trial, backend):
         super().__init__()
         self.trial, self.backend = trial, backend
-        self.run_ids = [RUN_ID, *(f"run-{n + 1}" for n in range(1, trial.runs))]
         self.mishaps, self.owes_a_rescue = [], False
 
     def emit(self, record):
@@ -107,16 +102,25 @@ class _Director(logging.Handler):
         world, trial = self.world, self.trial
         if trial.queued or needs_a_worker(trial.saga):
             world.start("worker", self.work)
-        self.client(Client.begin)
+        await self.act(Client, mends=trial.then != "repair")
+        if trial.then:
+            world.past = Past(trial, world)
+            if trial.then == "retry" and not any(p.role == "worker" for p in world.processes):
+                world.start("worker", self.work)
+            await self.act(Operator, mends=True)
+
+    async def act(self, cast, *, mends):
+        """Clients of this class act, and meet the faults. Then an audit follows, which meets none."""
+        world, self.cast = self.world, cast
+        self.client(cast.begin)
         await self.clients_are_done()
         while self.owes_a_rescue:
             self.owes_a_rescue = False
-            self.client(Client.rescue)
+            self.client(cast.rescue)
             await self.clients_are_done()
-        world.faults.clear()
-        world.counted = world.operations
-        world.start("client", self.audit)
-        await self.clients_are_done()
+        with world.undisturbed():
+            world.start("client", lambda runtime: Audit(self.trial, world, runtime).make(mends))
+            await self.clients_are_done()
 
     async def clients_are_done(self):
         processes = self.world.processes
@@ -145,81 +149,17 @@ class _Director(logging.Handler):
             world.start("worker", self.work)
         self.owes_a_rescue = able.count("client") >= 2
         if not self.owes_a_rescue:
-            self.client(Client.rescue)
+            self.client(self.cast.rescue)
 
     async def work(self, runtime):
         await ar.Worker(runtime, grace=_GRACE).run()
 
     def client(self, act):
+        cast = self.cast
+
         async def job(runtime):
             async with asyncio.TaskGroup() as group:
-                for run_id in self.run_ids:
-                    group.create_task(act(Client(self.trial, runtime, run_id)))
+                for run_id in self.trial.run_ids:
+                    group.create_task(act(cast(self.trial, runtime, run_id)))
 
         self.world.start("client", job)
-
-    async def audit(self, runtime):
-        """Judge how things stand. Then mend the broken hooks, undo again, and judge that too."""
-        world = self.world
-        await self.outlast_the_victims()
-        world.endings = await self.endings(runtime)
-        judge.check(self.trial.saga, world, world.endings, self.run_ids)
-        await self.gates_are_free(runtime)
-        world.first_calls = list(world.ledger.calls)
-        world.ledger.repaired = True
-        for run_id in self.run_ids:
-            if getattr(world.endings[run_id].outcome, "rollback_failures", None):
-                left = (await runtime.get(run_id).undo()).rollback_failures
-                assert all(failure.reason == "outcome_unknown" for failure in left), left
-                judge.check(self.trial.saga, world, await self.endings(runtime), self.run_ids)
-
-    async def outlast_the_victims(self):
-        await asyncio.gather(*self.world.stragglers)
-        while any(not call.how for call in self.world.ledger.calls):
-            await asyncio.sleep(0.5)
-
-    async def endings(self, runtime):
-        found = {}
-        while fresh := [summary async for summary in runtime.list() if summary.id not in found]:
-            for summary in fresh:
-                outcome = await self.outcome(runtime.get(summary.id))
-                value = await plain(getattr(outcome, "value", None))
-                found[summary.id] = ending = Ending(summary.reactor, outcome, value, set())
-                ending.reported = await _reported(outcome)
-                if outcome.status == "completed":  # No value has what a loser has left.
-                    ending.reported |= await _reported(await runtime.get(summary.id).inspect())
-        for run_id, ending in found.items():
-            ending.in_place = self.world.ledger.in_place(run_id)
-        return found
-
-    async def outcome(self, run):
-        """A spawned run may still be waiting for an interrupt to expire."""
-        async with asyncio.timeout(_PATIENCE / 2):
-            while (outcome := await run.result()).status == "paused" and run.id not in self.run_ids:
-                await asyncio.sleep(NAP)
-        return outcome
-
-    async def gates_are_free(self, runtime):
-        """At once after a clean run, and when the holds of the dead have lapsed after any."""
-        gates = {getattr(node, "gate", None) for node in self.trial.saga.walk()} - {None}
-        if gates and all(end.outcome.status in _ENDED for end in self.world.endings.values()):
-            lapse = self.world.stragglers or any(p.doubts for p in self.world.processes)
-            if self.world.stragglers and "ordered" in gates:
-                await asyncio.sleep(STALL)  # A late request can join the line again.
-            await asyncio.sleep(2 * LEASE if lapse else 0.5)
-            held = [gate for gate in await runtime.gates() if gate.holders or gate.waiters]
-            assert not held, f"gates are still held: {held}"
-
-
-async def _reported(value):
-    found = {(left.path, left.reason) for left in getattr(value, "rollback_failures", ())}
-    match value:
-        case ar.Success(inner):
-            parts = [inner]
-        case ar.Results():
-            parts = [item async for item in value]
-        case list() | dict():
-            parts = value.values() if isinstance(value, dict) else value
-        case _:
-            parts = []
-    return found.union(*[await _reported(part) for part in parts])

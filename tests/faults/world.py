@@ -101,6 +101,10 @@ class World:
         self.told, self.undo_asked = [], set()
         #: When each fault struck, and when each answer was accepted for a path or a name.
         self.struck_at, self.answers = [], []
+        #: What was so before an operator acted.
+        self.past = None
+        #: The runs whose failed hooks have been repeated.
+        self.mended = set()
         self.operations = 0
         self.faults = dict(trial.faults)
         self._latency = 0 if trial.instant else 0.002
@@ -110,6 +114,13 @@ class World:
     def start(self, role, job):
         self.processes.append(Process(self, role, job))
         return self.processes[-1]
+
+    @contextlib.contextmanager
+    def undisturbed(self):
+        """Operations meanwhile meet no fault, and have no number."""
+        faults, self.faults, self.counted = self.faults, {}, self.operations
+        yield
+        self.faults, self.operations = faults, self.counted
 
     def travel(self):
         clock, arrived = self.clock, asyncio.Future(loop=self.clock)
