@@ -57,11 +57,15 @@ class Backend:
 
     def finish(self, work):
         simulation = asyncio._get_running_loop()
+        if task := simulation and asyncio.current_task():
+            asyncio._leave_task(simulation, task)  # From Python 3.14, a thread has one at a time.
         asyncio._set_running_loop(None)
         try:
             return self._loop.run_until_complete(work)
         finally:
             asyncio._set_running_loop(simulation)
+            if task:
+                asyncio._enter_task(simulation, task)
 
     @contextlib.contextmanager
     def serving(self, clock, *, punctual):
@@ -76,6 +80,7 @@ class Backend:
                 self._listeners.clear()
                 self._await_hints()
                 self.empty()
+                self._clock = None
 
     def apply(self, batch, sender):
         if not batch:

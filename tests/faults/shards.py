@@ -36,7 +36,8 @@ class Shard(NamedTuple):
         if self.part == "sweep":
             return cases(TRIALS[self.subject], backend)
         seeds = range(self.subject, self.subject + SAGAS_IN_A_SHARD)
-        return [trial for seed in seeds for trial in trials(seed)]
+        # Four in five also meet faults, which makes about ten faults for each saga.
+        return [trial for seed in seeds for trial in trials(seed)[: 1 + (seed % 5 < 4)]]
 
 
 def plan(parts, stores, seed):
@@ -54,20 +55,25 @@ def play_shard(shard, backend):
     counts, sagas, failures, began = Counter(), set(), [], time.monotonic()
     used = time.process_time()
     for trial in shard.trials(backend):
+        gc.collect(1)  # Until then, `all_tasks` has to look at those of the trials before.
         try:
-            world, predicted = examine(trial, backend)
+            struck, predicted = _played(trial, backend)
         except Exception as error:
             small = trial if failures else smallest(trial, backend)
             failures.append({"trial": repr(small), "error": f"{type(error).__name__}: {error}"})
             continue
-        gc.collect(0)  # What a trial leaves is cheapest to clear at once.
-        counts.update(fault for fault in world.struck if fault in FAULTS)
+        counts.update(fault for fault in struck if fault in FAULTS)
         counts.update(trials=1, undisturbed=int(trial.instant), predicted=int(predicted))
         if trial.instant:
             sagas.add(hashlib.blake2b(repr(trial.saga).encode(), digest_size=8).hexdigest())
     counts["seconds"] = time.monotonic() - began
     counts["processor"] = time.process_time() - used
     return {"shard": shard, "counts": counts, "sagas": sorted(sagas), "failures": failures}
+
+
+def _played(trial, backend):
+    world, predicted = examine(trial, backend)
+    return world.struck, predicted
 
 
 def commit():

@@ -110,7 +110,7 @@ class _Director(logging.Handler):
             await self.act(Operator, mends=True)
 
     async def act(self, cast, *, mends):
-        """Clients of this class act, and meet the faults. Then an audit follows, which meets none."""
+        """Clients of this class act, and meet the faults. The audit that follows meets none."""
         world, self.cast = self.world, cast
         self.client(cast.begin)
         await self.clients_are_done()
