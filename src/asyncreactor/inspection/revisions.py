@@ -10,13 +10,13 @@ from asyncreactor.stores import ops
 UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.ROLLING_BACK)
 
 
-def digest(*parts: object) -> str:
-    return blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+def digest(*parts: object, size: int = 8) -> str:
+    return blake2b(repr(parts).encode(), digest_size=size).hexdigest()
 
 
 def of_summary(info: ops.RunInfo) -> str:
     """Nothing is written without a lease, so this tells one abort or pause from the next."""
-    return digest(info.created, info.status, info.epoch)
+    return digest(*info.seen)
 
 
 def of_journal(info: ops.RunInfo, journal: Journal) -> str:
