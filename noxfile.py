@@ -130,6 +130,14 @@ def fuzz(session: nox.Session) -> None:
 
 
 @nox.session
+def mutations(session: nox.Session) -> None:
+    """Break a copy of the library in known ways, and see that a test notices each."""
+    install(session)
+    provide_servers(session)
+    session.run("python", "-m", "tests.mutations", *session.posargs)
+
+
+@nox.session
 def chaos(session: nox.Session) -> None:
     """Kill, freeze and cut off real workers, callers and stores for an hour.
 

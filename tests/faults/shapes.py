@@ -4,7 +4,7 @@ Every node of a saga has its own name, so the last name in a path says which nod
 """
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from zlib import crc32
 
 RETRY_DELAY = 0.25
@@ -208,6 +208,17 @@ def needs_a_worker(saga):
     return saga.on_abort != "keep" or any(
         getattr(node, trait, None) for node in saga.walk() for trait in traits
     )
+
+
+def traits(saga):
+    """Its kinds of node and of gate, and each option that it uses, as in `Map.distribute`."""
+    found = set()
+    for node in saga.walk():
+        kind = type(node).__name__
+        found |= {kind, getattr(node, "gate", None) or kind}
+        options = (f for f in fields(node) if f.default is not MISSING and f.name != "needs")
+        found |= {f"{kind}.{f.name}" for f in options if getattr(node, f.name) != f.default}
+    return found
 
 
 def by_name(saga):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tests.faults.catalogue import TRIALS
 from tests.faults.faulty_store import FAULTS
 from tests.faults.generating import trials
+from tests.faults.shapes import traits
 from tests.faults.shrinking import examine, smallest
 from tests.faults.sweep import cases
 
@@ -53,7 +54,7 @@ def plan(parts, stores, seed):
 def play_shard(shard, backend):
     """Its record. A trial that fails is listed, made small, and is not counted."""
     counts, sagas, failures, began = Counter(), set(), [], time.monotonic()
-    used = time.process_time()
+    met, foretold, processor = Counter(), Counter(), time.process_time()
     for trial in shard.trials(backend):
         gc.collect(1)  # Until then, `all_tasks` has to look at those of the trials before.
         try:
@@ -65,10 +66,13 @@ def play_shard(shard, backend):
         counts.update(fault for fault in struck if fault in FAULTS)
         counts.update(trials=1, undisturbed=int(trial.instant), predicted=int(predicted))
         if trial.instant:
+            met.update(used := traits(trial.saga))
+            foretold.update(used if predicted else ())
             sagas.add(hashlib.blake2b(repr(trial.saga).encode(), digest_size=8).hexdigest())
     counts["seconds"] = time.monotonic() - began
-    counts["processor"] = time.process_time() - used
-    return {"shard": shard, "counts": counts, "sagas": sorted(sagas), "failures": failures}
+    counts["processor"] = time.process_time() - processor
+    record = {"shard": shard, "counts": counts, "sagas": sorted(sagas), "failures": failures}
+    return record | {"met": met, "foretold": foretold}
 
 
 def _played(trial, backend):
@@ -94,6 +98,8 @@ class Records:
     def __init__(self, directory):
         self.directory = directory
         self.counts, self.sagas, self.failures = defaultdict(Counter), defaultdict(set), []
+        #: For each trait, the sagas that had it, and those of them that the model predicted.
+        self.met, self.foretold = Counter(), Counter()
         self._read = set()
         directory.mkdir(parents=True, exist_ok=True)
         self.refresh()
@@ -113,6 +119,8 @@ class Records:
             record = json.loads(path.read_text())
             shard = Shard(*record["shard"])
             self.failures += [(shard, failure) for failure in record["failures"]]
+            self.met.update(record["met"])
+            self.foretold.update(record["foretold"])
             for row in (f"{shard.part} on {shard.store}", "in all"):
                 self.counts[row].update(record["counts"], shards=1)
                 self.sagas[row].update(record["sagas"])
@@ -135,6 +143,9 @@ class Records:
                 line += f" {counts['undisturbed']:,} predicted call by call"
             yield line
         yield ", ".join(f"{self.counts['in all'][fault]:,} {fault}" for fault in FAULTS)
+        if self.met:
+            shares = (f"{t} {self.foretold[t]:,} of {n:,}" for t, n in sorted(self.met.items()))
+            yield f"predicted call by call: {', '.join(shares)}"
         for shard, failure in self.failures:
             yield f"FAILED in {shard}: {failure['error']}\n  {failure['trial']}"
         yield f"{len(self.failures)} trials failed"
