@@ -187,3 +187,32 @@ async def test_a_deadline_that_a_deploy_has_removed_no_longer_applies(open_runti
     async with open_runtime(reactors=[define(None)]) as runtime:
         await store_clock.skip(101, runtime)
         assert (await runtime.get("r").resume("go", 1)).value == 1
+
+
+async def test_what_follows_a_held_step_has_the_whole_time_again(runtime, skip, ledger):
+    a = ledger.step("a", run=times(1, OSError()))
+
+    @reactor(timeout=100, on_failure="hold")
+    def saga():
+        return interrupt("go", int, after=[a()])
+
+    run = runtime.get((await saga.run()).run_id)
+    await skip(500)
+    assert isinstance(await run.recover(), Paused)
+    await skip(90)
+    assert (await run.resume("go", 1)).value == 1
+
+
+async def test_a_failure_outside_the_reactor_that_holds_is_rolled_back(runtime, ledger):
+    a, b = ledger.steps("a b", b=OSError())
+
+    @reactor(on_failure="hold")
+    def careful():
+        return a()
+
+    @reactor
+    def saga():
+        b(careful())
+
+    assert (await saga.run()).status == "failed"
+    assert ledger.events == ["run a", "run b", "compensate b", "undo a"]

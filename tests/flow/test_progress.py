@@ -102,13 +102,14 @@ async def test_a_checkpoint_replaces_the_one_before(runtime, store):
 
 
 async def test_the_checkpoint_of_a_replaced_owner_is_refused(open_runtime, store_clock, store):
-    hold = Hold()
+    hold, went_on = Hold(), []
 
     @step
     async def export() -> None:
         await current_step().checkpoint("mine")
         await hold()
         await current_step().checkpoint("stale")
+        went_on.append(True)
 
     @reactor
     def saga():
@@ -123,6 +124,7 @@ async def test_the_checkpoint_of_a_replaced_owner_is_refused(open_runtime, store
         with pytest.raises(LeaseLost):
             await running
         assert (await runtime.get("r").inspect()).nodes[0].checkpoint == "mine"
+        assert not went_on
 
 
 async def test_a_secret_in_a_checkpoint_is_masked(runtime):

@@ -155,9 +155,9 @@ async def test_an_accepted_payload_beats_a_timer_that_fired_before_a_worker_came
     assert (await run.result()).value == "in time"
 
 
-@pytest.mark.parametrize("by_name", [False, True])
+@pytest.mark.parametrize(("by_name", "sleeps"), [(False, True), (True, True), (False, False)])
 async def test_an_accepted_payload_beats_a_timer_although_its_hint_was_lost(
-    open_runtime, store_clock, ledger, monkeypatch, by_name
+    open_runtime, store_clock, ledger, monkeypatch, by_name, sleeps
 ):
     hold = Hold()
     busy = ledger.step("busy", run=hold)
@@ -165,7 +165,8 @@ async def test_an_accepted_payload_beats_a_timer_although_its_hint_was_lost(
     @reactor
     def saga():
         busy()
-        return first(sleep(3600), interrupt("reply", str))
+        timer = sleep(3600) if sleeps else interrupt("other", timeout=3600, default=None)
+        return first(timer, interrupt("reply", str))
 
     monkeypatch.setattr("asyncreactor.owner.mailbox.Mailbox.poke", lambda self: None)
     async with open_runtime(lease_ttl=10**7) as runtime:
@@ -500,3 +501,47 @@ async def test_a_loser_does_not_halt_the_runs_behind_it_at_an_ordered_lock(runti
     await node_waits(runtime.get("behind"), "later")
     winning.release()
     assert [outcome.status for outcome in await asyncio.gather(*running)] == ["completed"] * 2
+
+
+async def test_a_loser_leaves_the_line_at_a_gate_before_its_other_steps_settle(runtime, ledger):
+    holder = ledger.step("holder", run=(holding := Hold()), gates=[Lock("l")])
+    waits = ledger.step("waits", gates=[Lock("l")])
+    slow, wins = ledger.steps("slow wins", slow=(settling := Hold()), wins=(winning := Hold()))
+
+    @reactor
+    def other():
+        holder()
+
+    @reactor
+    def loser():
+        slow(), waits()
+
+    @reactor
+    def saga():
+        return first(loser(), wins())
+
+    async def in_line(count):
+        return sum(gate.waiters for gate in await runtime.gates()) == count
+
+    holds = asyncio.ensure_future(other.run())
+    await holding.reached()
+    running = asyncio.ensure_future(saga.run())
+    await eventually(lambda: in_line(1))
+    winning.release()
+    await eventually(lambda: in_line(0))
+    settling.release()
+    holding.release()
+    assert (await running).value == "wins"
+    await holds
+
+
+async def test_a_cancellable_step_outside_a_race_is_left_alone(runtime, ledger):
+    bystander = ledger.step("bystander", run=(hold := Hold()), cancellable=True)
+    wins, follows = ledger.steps("wins follows", wins=hold.reached, follows=hold.release)
+
+    @reactor
+    def saga():
+        return bystander(), follows(first(wins(), sleep(3600)))
+
+    assert list((await saga.run()).value) == ["bystander", "wins"]
+    assert hold.cancellations == 0

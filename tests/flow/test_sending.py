@@ -178,3 +178,18 @@ async def test_interrupts_of_one_name_each_take_the_payloads_of_their_own_type(r
     await run.send("note", 5)
     await runtime.advance(run.id)
     assert (await run.result()).value == (["a"], 5)
+
+
+async def test_a_payload_is_taken_while_another_step_is_in_flight(runtime, ledger):
+    slow, reads = ledger.steps("slow reads", slow=(hold := Hold()))
+
+    @reactor
+    def saga():
+        return slow(), reads(interrupt("note", str))
+
+    running = asyncio.ensure_future(saga.using(id="r").run())
+    await hold.reached()
+    await runtime.get("r").send("note", "hello")
+    await ledger.saw("run reads")
+    hold.release()
+    assert list((await running).value) == ["slow", "hello"]

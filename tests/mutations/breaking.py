@@ -1,10 +1,11 @@
 """Breaks a copy of the library, and runs tests against that copy."""
 
+import contextlib
+import itertools
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,17 +32,33 @@ class Mutation(NamedTuple):
         return broken
 
 
-def run_tests(tests, mutation=None):
-    """The finished pytest process. It stops at the first failure, and a hang counts as one."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = shutil.copytree(LIBRARY, Path(folder, LIBRARY.name))
-        if mutation:
-            (copy / mutation.file).write_text(mutation.applied())
-        options = ("-x", "-q", "--tb=line", "--timeout=30", "-p", "no:cacheprovider")
+class Copy:
+    """The library, copied into an empty folder. That also keeps the compiled modules."""
+
+    def __init__(self, folder):
+        self._library = shutil.copytree(LIBRARY, Path(folder, "src", LIBRARY.name))
+        self._environment = os.environ | {
+            "PYTHONPATH": str(self._library.parent),
+            "PYTHONPYCACHEPREFIX": str(Path(folder, "compiled")),
+            "PYTHONDONTWRITEBYTECODE": "",
+        }
+        self._times = itertools.count(1)
+
+    @contextlib.contextmanager
+    def broken_by(self, mutation):
+        file = self._library / mutation.file
+        file.write_text(mutation.applied())
+        os.utime(file, (0, next(self._times)))  # Python compiles a file again if its time differs.
+        yield
+        shutil.copy2(LIBRARY / mutation.file, file)
+
+    def run(self, *tests):
+        """The finished pytest process. It stops at the first failure, and a hang counts as one."""
+        options = ("-x", "-q", "--tb=line", "--timeout=15", "-p", "no:cacheprovider")
         return subprocess.run(
             [sys.executable, "-m", "pytest", *options, "-k", _QUICK_STORES, *tests],
             cwd=ROOT,
-            env=os.environ | {"PYTHONPATH": folder},
+            env=self._environment,
             capture_output=True,
             text=True,
             check=False,

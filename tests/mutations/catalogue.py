@@ -19,11 +19,12 @@ MUTATIONS = [
         "tests/flow/test_catching.py::test_a_success_is_wrapped_and_later_undone_in_its_place",
     ),
     Mutation(
-        "catch: a second undo passes a failed choice by",
+        "catch: a repair does not reach a later choice",
         "engine/nodes/choices.py",
-        "if choice.path in self.run.repeats.paths:",
-        "if False:",
-        "tests/flow/test_catching.py::test_undo_repeats_the_failed_hook_of_a_caught_part",
+        " or (self.spared and bool(self.state.started))",
+        "",
+        "tests/managing/test_repair.py"
+        "::test_a_failed_hook_in_a_boundary_is_repaired_and_the_good_work_stays",
     ),
     Mutation(
         "fallback: it begins with an effect in place",
@@ -68,7 +69,8 @@ MUTATIONS = [
         "engine/nodes/first.py",
         "run.gates.stop(path)",
         "pass",
-        "tests/flow/test_racing.py::test_a_loser_starts_nothing_more_and_gives_up_its_places",
+        "tests/flow/test_racing.py"
+        "::test_a_loser_leaves_the_line_at_a_gate_before_its_other_steps_settle",
     ),
     Mutation(
         "race: a timer does not ask the store for payloads",
@@ -104,7 +106,7 @@ MUTATIONS = [
         "engine/nodes/step.py",
         "if self._is_doomed() and not limit.expired():",
         "if not limit.expired():",
-        "tests/flow/test_racing.py::test_a_cancellable_step_is_cancelled_and_then_compensated",
+        "tests/flow/test_racing.py::test_a_cancellable_step_outside_a_race_is_left_alone",
     ),
     Mutation(
         "default: it is not given",
@@ -118,7 +120,8 @@ MUTATIONS = [
         "engine/nodes/interrupt.py",
         "return None if self.state.skipped else 0",
         "return 0",
-        "tests/flow/test_racing.py::test_an_interrupt_yields_its_default_at_its_timeout",
+        "tests/flow/test_racing.py"
+        "::test_an_accepted_payload_beats_a_timer_although_its_hint_was_lost",
     ),
     Mutation(
         "deadline: it starts afresh at each wake-up",
@@ -162,14 +165,15 @@ MUTATIONS = [
         "engine/activity.py",
         "run.plan.may_hold and _is_held(run.plan, culprit)",
         "run.plan.may_hold",
-        "tests/flow/test_deadlines.py::test_a_held_run_runs_no_hook_until_an_operator_decides",
+        "tests/flow/test_deadlines.py"
+        "::test_a_failure_outside_the_reactor_that_holds_is_rolled_back",
     ),
     Mutation(
         "hold: recover() gives no more time",
         "engine/deadline.py",
         "return self._scope.state.latest < self._scope.run.state.era_began",
         "return False",
-        "tests/flow/test_deadlines.py::test_recover_gives_a_held_run_its_time_again",
+        "tests/flow/test_deadlines.py::test_what_follows_a_held_step_has_the_whole_time_again",
     ),
     Mutation(
         "loop: one turn too many",
@@ -226,7 +230,7 @@ MUTATIONS = [
         "engine/nodes/interrupt.py",
         "waits.on(sleeper, messages.topic(self.node.name))",
         "pass",
-        "tests/flow/test_sending.py::test_each_element_takes_one_and_a_worker_carries_the_run_on",
+        "tests/flow/test_sending.py::test_a_payload_is_taken_while_another_step_is_in_flight",
     ),
     Mutation(
         "send: what was read still counts as unread",
