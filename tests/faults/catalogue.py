@@ -136,6 +136,9 @@ TRIALS = {
         saga(Step("a", pivot=True), either(boom, Step("no", does="fail")))
     ),
     "race": Trial(saga(a, race(pair, b, Sleep("nap")), c), regret=True),
+    "delayed_race": Trial(
+        Flow("saga", nodes=(Sleep("nap"), Step("s2"), race(a, b, needs=("nap", "s2")))), pace=880
+    ),
     "race_then_failure": Trial(saga(race(pair, Step("b", gate="lock")), boom)),
     "cancelled_loser": Trial(
         saga(race(Step("a", cancellable=True), Step("b", cancellable=True)), c)

@@ -14,13 +14,13 @@ from tests.faults.catalogue import TRIALS
 from tests.faults.faulty_store import FAULTS
 from tests.faults.generating import trials
 from tests.faults.shapes import traits
-from tests.faults.shrinking import examine, smallest
+from tests.faults.shrinking import examine, first_cause, smallest
 from tests.faults.sweep import cases
 
 PARTS = ("sweep", "random")
 SAGAS_IN_A_SHARD = 100
 #: How many shards of random sagas each store gets in a round. The fastest gets the most.
-_SHARES = {"sqlite": 22, "redis": 2, "postgres": 1}
+_SHARES = {"sqlite": 47, "redis": 2, "postgres": 1}
 _CODE = ("src", "tests/faults")
 
 
@@ -61,7 +61,8 @@ def play_shard(shard, backend):
             struck, predicted = _played(trial, backend)
         except Exception as error:
             small = trial if failures else smallest(trial, backend)
-            failures.append({"trial": repr(small), "error": f"{type(error).__name__}: {error}"})
+            cause = first_cause(error)
+            failures.append({"trial": repr(small), "error": f"{type(cause).__name__}: {cause}"})
             continue
         counts.update(fault for fault in struck if fault in FAULTS)
         counts.update(trials=1, undisturbed=int(trial.instant), predicted=int(predicted))

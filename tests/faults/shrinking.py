@@ -37,8 +37,14 @@ def complaint(trial, backend):
     return None
 
 
+def first_cause(error):
+    """What a client raises comes wrapped by its task group."""
+    return first_cause(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+
+
 def kind_of(error):
     """The line that raised it, and its first word if that line raises several kinds."""
+    error = first_cause(error)
     trace = error.__traceback__
     while trace.tb_next:
         trace = trace.tb_next

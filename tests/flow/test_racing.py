@@ -545,3 +545,24 @@ async def test_a_cancellable_step_outside_a_race_is_left_alone(runtime, ledger):
 
     assert list((await saga.run()).value) == ["bystander", "wins"]
     assert hold.cancellations == 0
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_contender_starts_when_its_input_comes_after_its_delay(runtime, ledger, nested):
+    slow, late = ledger.steps("slow late", slow=(hold := Hold()))
+
+    @reactor
+    def saga():
+        delayed = late.options(after=[sleep(0, name="delay")])(slow())
+        if nested:
+            delayed = first(delayed, interrupt("inner"), name="within")
+        return first(delayed, interrupt("outer"))
+
+    async def delay_is_over():
+        return (await states(runtime.get("r")))["delay"] == "completed"
+
+    running = asyncio.ensure_future(saga.using(id="r").run())
+    await hold.reached()
+    await eventually(delay_is_over)
+    hold.release()
+    assert (await running).unwrap() == "slow"

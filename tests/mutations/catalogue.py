@@ -95,6 +95,13 @@ MUTATIONS = [
         "tests/flow/test_racing.py::test_with_tolerate_a_failure_drops_out",
     ),
     Mutation(
+        "race: a delayed contender misses its input",
+        "engine/nodes/ready.py",
+        "if racing or not",
+        "if not",
+        "tests/flow/test_racing.py::test_a_contender_starts_when_its_input_comes_after_its_delay",
+    ),
+    Mutation(
         "cancellable: a loser is left to finish",
         "engine/nodes/first.py",
         "self.run.code.cut_short()",

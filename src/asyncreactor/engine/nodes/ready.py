@@ -62,8 +62,7 @@ class Graph:
     def _make_ready(self, node: Node) -> None:
         plan, heap = self._plan, self._ready
         if node.race is not None:
-            while node.race is not None:
-                node = plan.by_name[node.race]
+            node = self._outermost_race(node)
             if isinstance(race := self._races.get(node.name), First):
                 race.poke()
                 return
@@ -74,6 +73,11 @@ class Graph:
             state = self._scope.log.nodes.get(self._scope.path_of(node.name))
             heap = self._begun if state is not None and (state.started or state.keys) else heap
         heapq.heappush(heap, plan.position[node.name])
+
+    def _outermost_race(self, node: Node) -> Node:
+        while node.race is not None:
+            node = self._plan.by_name[node.race]
+        return node
 
     def next(self, crowded: bool) -> Child | None:
         heap = self._first or self._begun or self._ready
@@ -103,5 +107,7 @@ class Graph:
     def release_dependents(self, done: Node) -> None:
         for node in self._plan.dependents[done.name]:
             self._lacks[node.name] -= 1
-            if not self._lacks[node.name]:
+            # A race runs its own delays, so only it can tell what a contender still lacks.
+            racing = node.race is not None and self._outermost_race(node).name in self._races
+            if racing or not self._lacks[node.name]:
                 self._make_ready(node)
