@@ -7,7 +7,6 @@ from tests.faults import shapes
 from tests.faults.generating import trials
 from tests.faults.shrinking import examine
 
-
 KINDS = shapes.Node.__subclasses__()
 CONSTRUCTS = {kind.__name__ for kind in KINDS} | set(shapes.GATES)
 
