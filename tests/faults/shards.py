@@ -1,5 +1,6 @@
 """The long form of the fault suite, cut into shards that each leave a record of what they did."""
 
+import gc
 import hashlib
 import itertools
 import json
@@ -12,13 +13,14 @@ from typing import NamedTuple
 from tests.faults.catalogue import TRIALS
 from tests.faults.faulty_store import FAULTS
 from tests.faults.generating import trials
-from tests.faults.shrinking import examine, smallest
+from tests.faults.shapes import traits
+from tests.faults.shrinking import examine, first_cause, smallest
 from tests.faults.sweep import cases
 
 PARTS = ("sweep", "random")
 SAGAS_IN_A_SHARD = 100
 #: How many shards of random sagas each store gets in a round. The fastest gets the most.
-_SHARES = {"sqlite": 22, "redis": 2, "postgres": 1}
+_SHARES = {"sqlite": 47, "redis": 2, "postgres": 1}
 _CODE = ("src", "tests/faults")
 
 
@@ -35,7 +37,8 @@ class Shard(NamedTuple):
         if self.part == "sweep":
             return cases(TRIALS[self.subject], backend)
         seeds = range(self.subject, self.subject + SAGAS_IN_A_SHARD)
-        return [trial for seed in seeds for trial in trials(seed)]
+        # Four in five also meet faults, which makes about ten faults for each saga.
+        return [trial for seed in seeds for trial in trials(seed)[: 1 + (seed % 5 < 4)]]
 
 
 def plan(parts, stores, seed):
@@ -51,19 +54,31 @@ def plan(parts, stores, seed):
 def play_shard(shard, backend):
     """Its record. A trial that fails is listed, made small, and is not counted."""
     counts, sagas, failures, began = Counter(), set(), [], time.monotonic()
+    met, foretold, processor = Counter(), Counter(), time.process_time()
     for trial in shard.trials(backend):
+        gc.collect(1)  # Until then, `all_tasks` has to look at those of the trials before.
         try:
-            world, predicted = examine(trial, backend)
+            struck, predicted = _played(trial, backend)
         except Exception as error:
             small = trial if failures else smallest(trial, backend)
-            failures.append({"trial": repr(small), "error": f"{type(error).__name__}: {error}"})
+            cause = first_cause(error)
+            failures.append({"trial": repr(small), "error": f"{type(cause).__name__}: {cause}"})
             continue
-        counts.update(fault for fault in world.struck if fault in FAULTS)
+        counts.update(fault for fault in struck if fault in FAULTS)
         counts.update(trials=1, undisturbed=int(trial.instant), predicted=int(predicted))
         if trial.instant:
+            met.update(used := traits(trial.saga))
+            foretold.update(used if predicted else ())
             sagas.add(hashlib.blake2b(repr(trial.saga).encode(), digest_size=8).hexdigest())
     counts["seconds"] = time.monotonic() - began
-    return {"shard": shard, "counts": counts, "sagas": sorted(sagas), "failures": failures}
+    counts["processor"] = time.process_time() - processor
+    record = {"shard": shard, "counts": counts, "sagas": sorted(sagas), "failures": failures}
+    return record | {"met": met, "foretold": foretold}
+
+
+def _played(trial, backend):
+    world, predicted = examine(trial, backend)
+    return world.struck, predicted
 
 
 def commit():
@@ -84,6 +99,8 @@ class Records:
     def __init__(self, directory):
         self.directory = directory
         self.counts, self.sagas, self.failures = defaultdict(Counter), defaultdict(set), []
+        #: For each trait, the sagas that had it, and those of them that the model predicted.
+        self.met, self.foretold = Counter(), Counter()
         self._read = set()
         directory.mkdir(parents=True, exist_ok=True)
         self.refresh()
@@ -103,6 +120,8 @@ class Records:
             record = json.loads(path.read_text())
             shard = Shard(*record["shard"])
             self.failures += [(shard, failure) for failure in record["failures"]]
+            self.met.update(record["met"])
+            self.foretold.update(record["foretold"])
             for row in (f"{shard.part} on {shard.store}", "in all"):
                 self.counts[row].update(record["counts"], shards=1)
                 self.sagas[row].update(record["sagas"])
@@ -119,11 +138,15 @@ class Records:
             counts = self.counts[row]
             line = f"{row}: {self.faults(row):,} faults in {counts['trials']:,} trials"
             line += f", {counts['shards']:,} shards and {counts['seconds']:,.0f} s"
+            line += f" ({counts['processor']:,.0f} s of processor, without the server's)"
             if self.sagas[row]:
                 line += f"; {len(self.sagas[row]):,} different sagas; {counts['predicted']:,} of"
                 line += f" {counts['undisturbed']:,} predicted call by call"
             yield line
         yield ", ".join(f"{self.counts['in all'][fault]:,} {fault}" for fault in FAULTS)
+        if self.met:
+            shares = (f"{t} {self.foretold[t]:,} of {n:,}" for t, n in sorted(self.met.items()))
+            yield f"predicted call by call: {', '.join(shares)}"
         for shard, failure in self.failures:
             yield f"FAILED in {shard}: {failure['error']}\n  {failure['trial']}"
         yield f"{len(self.failures)} trials failed"
