@@ -59,7 +59,7 @@ async def measure(options: Options, section: Section, name: str, store: Store, c
     where = f"{name}, workers: {count}" if count else f"{name}, in the caller"
     section.add(f"{where}. B", rates, "sagas/s")
     section.add(f"{where}. Redis processor time for a saga", costs, "ms")
-    section.add(f"{where}. what would fill one core of Redis", 1000 / median(costs), "sagas/s")
+    section.add(f"{where}. What would fill one core of Redis", 1000 / median(costs), "sagas/s")
 
 
 async def run(options: Options, section: Section) -> None:
