@@ -47,7 +47,9 @@ class Client:
             yield
         except (ar.LeaseLost, ar.StoreUnavailable) as error:
             self.world.note(self.process, repr(error))
-            if not self.process.doubts:
+            # The store knows a repeated release only until another owner has let go as well.
+            overtaken = self.process.unsure_until > self.world.clock.now and self.trial.faults[1:]
+            if not (self.process.doubts or (overtaken and isinstance(error, ar.LeaseLost))):
                 raise
 
     async def _undo(self):

@@ -301,9 +301,11 @@ class _Run:
             for run_id, path in hook.in_place:
                 if run_id == hook.run_id and self.precedes(hook.path, path):
                     tried = [h for h in self.hooks if within(path, h.path) and h.began < hook.began]
-                    excused = any(h.how == "raised" for h in tried) or (
-                        self.shapes[last_name(path)].hooks == "undo" and not tried
-                    )
+                    excused = any(h.how == "raised" for h in tried)
+                    if self.shapes[last_name(path)].hooks == "undo":
+                        # With no stored result, not even its map's `undo_all` can take it back.
+                        unknown = any(body.in_doubt for body in self.tries["run", path])
+                        excused |= not tried or (unknown and all(h.path != path for h in tried))
                     excused |= any(within(path, turn) for turn in self.meaning.lasting)
                     assert excused, f"{path} needs it, and is still in place: {hook}"
         for first, second in itertools.combinations(firsts, 2):

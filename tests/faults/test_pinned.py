@@ -35,3 +35,11 @@ def test_a_run_that_is_resumed_as_a_worker_looks_at_it_is_shown_as_paused_again(
     nodes = (spawned, Sleep("nap"), Interrupt("a"), Interrupt("b"))
     world = play(Trial(Flow("saga", nodes=nodes, gate="lock"), instant=True), on_sqlite)
     assert world.endings[RUN_ID].outcome.status == "completed"
+
+
+def test_a_halted_run_is_not_woken_again_and_again_by_a_timeout_that_has_passed(on_sqlite):
+    asking = Flow("asking", nodes=(Interrupt("ask"),))
+    inner = Flow("inner", nodes=(asking, Step("slow")), gate="semaphore", timeout=0.7)
+    saga = Flow("saga", nodes=(Step("stop", does="halt"), inner))
+    worlds = [play(Trial(saga, pace=pace), on_sqlite) for pace in range(20)]
+    assert max(world.operations for world in worlds) < 50

@@ -49,7 +49,8 @@ class Deadline:
         return self._scope.state.latest < self._scope.run.state.era_began
 
     def _arm(self) -> None:
-        if self._scope.state.until:
+        # In a run that has stopped, `check` does nothing about it, so it would ring for ever.
+        if self._scope.state.until and not self._scope.run.state.stopped:
             self._scope.run.waits.until(self, self._scope.state.until)
 
     async def check(self) -> Verdict | None:
