@@ -217,6 +217,8 @@ async def test_an_operator_clears_the_mark(runtime):
         ("minute", "UTC", "2025-03-04T10:20:59Z", "2025-03-04T10:21Z"),
         ("hour", "Asia/Kolkata", "2025-03-04T10:20Z", "2025-03-04T10:30Z"),
         ("hour", "Europe/Paris", "2025-10-26T01:30Z", "2025-10-26T02:00Z"),
+        ("hour", "Australia/Lord_Howe", "2025-04-05T15:15Z", "2025-04-05T15:30Z"),
+        ("hour", "Australia/Lord_Howe", "2025-10-04T15:45Z", "2025-10-04T16:00Z"),
         ("day", "UTC", "2025-03-04T00:00Z", "2025-03-05T00:00Z"),
         ("day", "Asia/Tokyo", "2025-03-04T16:00Z", "2025-03-05T15:00Z"),
         ("day", "Europe/Paris", "2025-03-29T23:30Z", "2025-03-30T22:00Z"),

@@ -205,7 +205,8 @@ def period_end(period: Period, admitted: float, succeeded: float) -> float:
     if period.every == "minute":
         return local.timestamp() + 60
     if period.every == "hour":
-        return local.replace(minute=0).timestamp() + 3600
+        # Where clocks change by half an hour, this hour may have had no minute 0.
+        return local.timestamp() + (60 - local.minute) * 60
     day = local.replace(hour=0, minute=0, fold=0)
     ends = {
         "day": day + timedelta(days=1),
