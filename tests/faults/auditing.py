@@ -46,7 +46,10 @@ class Audit:
     async def _mend(self, run, before):
         status = before.outcome.status
         if before.reported and status in ENDED:
-            await (run.undo() if status in ("failed", "cancelled") else run.repair())
+            # Only a repair goes into the finished turns of a final loop.
+            final = any(getattr(node, "final", False) for node in self.trial.saga.walk())
+            undoes = status in ("failed", "cancelled") and not final
+            await (run.undo() if undoes else run.repair())
             self.world.mended.add(run.id)
             self.world.latest = await self._judged()
             judge.check_mended(before, self.world.latest[run.id])

@@ -2,8 +2,10 @@
 
 import dataclasses
 
+import pytest
+
 from tests.faults.catalogue import TRIALS, spawn
-from tests.faults.shapes import Flow, Interrupt, Sleep, Step
+from tests.faults.shapes import Flow, Interrupt, Loop, Map, Race, Sleep, Step
 from tests.faults.sweep import cases, sweep
 from tests.faults.trial import RUN_ID, Trial, play
 
@@ -43,3 +45,21 @@ def test_a_halted_run_is_not_woken_again_and_again_by_a_timeout_that_has_passed(
     saga = Flow("saga", nodes=(Step("stop", does="halt"), inner))
     worlds = [play(Trial(saga, pace=pace), on_sqlite) for pace in range(20)]
     assert max(world.operations for world in worlds) < 50
+
+
+def test_a_parked_step_that_loses_a_race_leaves_the_line_at_its_rate_limit(on_sqlite):
+    race = Race("race", contenders=(Step("limited", gate="rate"), Sleep("nap")))
+    each = Flow("each", nodes=(race,), gate="rate")
+    saga = Flow("saga", nodes=(Map("each", each=each, size=2),))
+    world = play(Trial(saga, queued=True, instant=True), on_sqlite)
+    assert (world.endings[RUN_ID].outcome.status, world.ledger.calls) == ("completed", [])
+
+
+@pytest.mark.parametrize("ends", ["limit", "count"])
+def test_a_repair_reaches_the_finished_turns_of_a_final_loop_that_was_rolled_back(on_sqlite, ends):
+    race = Race("race", contenders=(Step("a", cleanup="broken"), Step("b", cleanup="broken")))
+    loop = Loop("turn", body=Flow("turn", nodes=(race,)), final=True, ends=ends)
+    saga = Flow("saga", nodes=(loop, Step("last", ("turn",), does="raise")))
+    world = play(Trial(saga, instant=True), on_sqlite)
+    assert len(world.endings[RUN_ID].reported) == len(world.latest[RUN_ID].in_place) == 2
+    assert not world.latest[RUN_ID].reported

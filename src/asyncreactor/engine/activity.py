@@ -101,6 +101,10 @@ class Activity(Arguments[N]):
         """How many results its `undo_all` is given, once a rollback has come to that."""
         return None
 
+    def keeps(self, child: "Child") -> bool:
+        """Whether its own rollback leaves this node within it in place."""
+        return False
+
     async def find(self, path: str) -> "Child":
         """The activity at `path`, which has begun and is not in a map's element."""
         return self
@@ -319,7 +323,7 @@ class Activity(Arguments[N]):
         """Whether a repair only passes through it, as no rollback has been meant for it."""
         outer: Child | None = self
         while outer and not (outer.state.unwound or outer.path in self.run.state.leftovers):
-            outer = outer.parent
+            outer = None if outer.parent is None or outer.parent.keeps(outer) else outer.parent
         return outer is None and self.run.state.repairing
 
     def _failed_in_an_earlier_round(self) -> bool:

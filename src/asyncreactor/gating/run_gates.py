@@ -77,11 +77,10 @@ class RunGates:
 
         With `delay`, the run has yet to be begun, and its ordered places can be passed over.
         """
-        connection, places = self._client.connection, self.places.open_places.values()
+        places = self.places.open_places.values()
         for place in places:
-            # A place at a rate limit lapses only after its turn, so a cancel must know of it.
-            far_off = place.retry_at > connection.clock.now() + connection.ttl
-            if place.kind == RATE and (place.charged or far_off):
+            # It would hold up the line until a lease after its turn, if its node were stopped.
+            if place.kind == RATE and (place.charged or place.retry_at):
                 place.journal()
         return await self._keep([p for p in places if p.asked and p.kind != RATE], delay)
 

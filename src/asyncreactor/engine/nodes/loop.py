@@ -110,14 +110,18 @@ class Loop(Activity[LoopNode]):
     def waiting(self) -> Iterable[Child]:
         return () if self._turn is None else (self._turn,)
 
+    def keeps(self, child: Child) -> bool:
+        """A turn is finished once the loop has gone on from it, if only to fail."""
+        state = self.state
+        gone_on = child.index != state.turn or state.done or state.failed
+        return self.node.final and child.state.done and gone_on
+
     async def rollback(self, undo: bool) -> None:
         run, state = self.run, self.state
         if not (self.needs_rollback and self.node.has_hooks) or state.turn is None:
             return
         if self.spared:
-            failed = sorted(run.repeats.elements.get(self.path, ()), reverse=True)
-            for kept in filter(None, await self._read(failed)):
-                await kept.rollback(undo)
+            await self._repair_kept_turns(undo)
             return
         if self.node.final or not undo:
             numbers = [] if state.done else [state.turn]
@@ -130,8 +134,16 @@ class Loop(Activity[LoopNode]):
             for number, turn in zip(batch, await self._read(batch), strict=True):
                 run.phase.check()
                 await self._roll_back(number, turn, undo)
+        if self.node.final and run.state.repairing:
+            await self._repair_kept_turns(undo)
         if undo:
             self.rolled_back()
+
+    async def _repair_kept_turns(self, undo: bool) -> None:
+        failed = sorted(self.run.repeats.elements.get(self.path, ()), reverse=True)
+        for turn in filter(None, await self._read(failed)):
+            if self.spared or self.keeps(turn):
+                await turn.rollback(undo)
 
     async def _roll_back(self, number: int, turn: Child | None, undo: bool) -> None:
         state, final = self.state, self.node.final
@@ -139,7 +151,7 @@ class Loop(Activity[LoopNode]):
             if undo:
                 error = self.describe(self._missing(number))
                 hooks.report(self, f"{self.path}[{number}]", "undo", "missing_page", error)
-        elif not (final and turn.state.done and state.failed):  # Else it failed after that turn.
+        elif not self.keeps(turn):
             await turn.rollback(undo)
         if undo and not final and (state.rewound is None or number < state.rewound):
             self.record(r.Rewound(self.run.clock.now(), self.path, number))
