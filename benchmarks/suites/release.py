@@ -3,7 +3,7 @@
 import io
 import subprocess
 import sys
-import tarfile
+import zipfile
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -39,13 +39,13 @@ Side = Callable[[str, int], Awaitable[Cost]]
 
 
 def export(directory: Path) -> Path:
-    command = ["git", "archive", COMMIT, "src"]
+    command = ["git", "archive", "--format=zip", COMMIT, "src"]
     try:
         archive = subprocess.run(command, cwd=ROOT, capture_output=True, timeout=60, check=True)
     except (FileNotFoundError, subprocess.CalledProcessError):
         raise Unavailable(f"it needs git, and a clone that has the commit {COMMIT}") from None
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(directory, filter="data")
+    with zipfile.ZipFile(io.BytesIO(archive.stdout)) as files:
+        files.extractall(directory)
     return directory / "src"
 
 

@@ -2,7 +2,7 @@
 
 import io
 import subprocess
-import tarfile
+import zipfile
 
 import pytest
 
@@ -13,10 +13,10 @@ FIRST = "2b6061a"
 
 def source_of(commit, directory):
     """The environment in which a child process imports that release."""
-    command = ["git", "-C", ROOT, "archive", commit, "src"]
+    command = ["git", "-C", ROOT, "archive", "--format=zip", commit, "src"]
     done = subprocess.run(command, capture_output=True, check=False)
     if done.returncode:
         pytest.skip(f"this checkout does not have the commit {commit}")
-    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
-        archive.extractall(directory, filter="data")
+    with zipfile.ZipFile(io.BytesIO(done.stdout)) as archive:
+        archive.extractall(directory)
     return {"PYTHONPATH": f"{directory / 'src'}:{ROOT}"}
