@@ -18,7 +18,7 @@ from asyncreactor import (
     reactor,
     step,
 )
-from tests.gates.harness import Crowd, admits, gated, held, here_and_there, line, queued
+from tests.gates.harness import Crowd, admits, crash, gated, held, here_and_there, line, queued
 from tests.running.harness import chain, reach
 from tests.support.ledger import Hold
 from tests.support.sagas import RUN_ID, cancel, launch, let_it_run
@@ -240,3 +240,17 @@ async def test_a_streaming_step_holds_its_gate_to_the_last_item(runtime, ledger)
 
     assert (await saga.run()).unwrap() == [False] * 3
     assert await admits(runtime, LOCK)
+
+
+@pytest.mark.parametrize("gate", [LOCK, Semaphore("k", 1, wait=0), Period("k", every=60, wait=0)])
+async def test_a_cut_off_step_that_cannot_get_its_gate_again_is_reported(
+    open_runtime, ledger, gate
+):
+    hold = Hold()
+    saga = chain(ledger.step("a", run=hold, hooks=["undo"], gates=[gate]))
+    await crash(open_runtime, saga, at=hold)
+    async with open_runtime(reactors=[saga]) as runtime, held(runtime, gate):
+        outcome = await runtime.get(RUN_ID).recover()
+    assert isinstance(outcome.error, Busy)
+    left = [(each.path, each.reason) for each in outcome.rollback_failures]
+    assert (ledger.in_place, left) == (["a"], [("a", "outcome_unknown")])

@@ -259,7 +259,9 @@ class Activity(Arguments[N]):
         """Fail on an error from the plumbing around a node, unless the node is not to blame."""
         if isinstance(error, (*INTERRUPTIONS, Cut, IncompatibleRun)):
             raise error
-        return self.fail(self.describe(error))
+        # If an attempt was cut off, this takes the place of the repeat that would have settled it.
+        unknown = self.state.running and self.node.is_effect and not self.node.transactional
+        return self.fail(self.describe(error), unknown)
 
     def fail(self, error: ErrorInfo, unknown: bool = False) -> Verdict:
         run = self.run

@@ -157,7 +157,9 @@ class NodeGates(Claims):
     def _shut_out(self, claim: Claim) -> Verdict:
         self.tell_refused(claim, "marked")
         if self.at.state.started:
-            return self._give_up(claim, InvalidState, "was cut off, and another run then took")
+            return self._give_up(
+                claim, InvalidState, "was cut off, and another step or run then took"
+            )
         if self.at.parent is None:
             return self.at.halt(PERIOD)
         verdict = self.at.skip()
