@@ -253,7 +253,9 @@ class _Play:
         nodes = asyncio.create_task(self.nodes(flow, at._replace(settling=[])))
         due = self.clock.now + (flow.timeout or 0)
         if not await first_of(nodes, timeout=flow.timeout):
-            if not at.domain.stopped:
+            if at.domain.stopped:  # If that has only just happened, this might have come first.
+                self.timeline.tries(at.domain, starts=True)
+            else:
                 self.timeline.wake(timer=True)
                 self.fail(at.domain, at.path or flow.name)
         elif flow.timeout:
