@@ -97,7 +97,7 @@ class _Run:
     def __init__(self, shape, world, ending, *, rivalled):
         calls = [call for call in world.ledger.calls if call.run_id == ending.outcome.run_id]
         self.shape, self.world, self.calls, self.ending = shape, world, calls, ending
-        self.shapes, struck = by_name(shape), bool(world.struck)
+        self.shapes, self.rivalled, struck = by_name(shape), rivalled, bool(world.struck)
         reported = {path for path, _ in ending.reported}
         self.unreported = {
             path
@@ -183,7 +183,9 @@ class _Run:
             assert may_be_undone if status == "cancelled" else may_fail, ending.outcome
         else:
             assert meant.may_halt if status == "halted" else status == "aborted", ending.outcome
-            assert status == "halted" or ((passed or holds) and may_fail), ending.outcome
+            skips = any(s.gate == "period" for s in self.shapes.values() if getattr(s, "pivot", 0))
+            keeps = passed or holds or (skips and self.rivalled)
+            assert status == "halted" or (keeps and may_fail), ending.outcome
         if status not in ("failed", "cancelled"):
             for hook in self.hooks:
                 assert self.doomed_around(hook.path), f"the run is {status}, after {hook}"

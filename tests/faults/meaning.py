@@ -159,6 +159,8 @@ class Reading:
                 break
         endings += [Meaning(value=FAILED)] * (can_fail and node.catches)
         whole.completes, whole.may_fail = bool(endings), can_fail and not node.catches
+        if shown is UNSEEN:  # As in a finished turn of a run that has no value.
+            endings = [e for e in endings if e.effects and e.effects <= self.in_place] or endings
         if endings:
             whole.value = whole.keep(self._likeliest(endings, FAILED if shown is UNSEEN else shown))
 

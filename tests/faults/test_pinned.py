@@ -63,3 +63,15 @@ def test_a_repair_reaches_the_finished_turns_of_a_final_loop_that_was_rolled_bac
     world = play(Trial(saga, instant=True), on_sqlite)
     assert len(world.endings[RUN_ID].reported) == len(world.latest[RUN_ID].in_place) == 2
     assert not world.latest[RUN_ID].reported
+
+
+def test_a_replaced_owner_leaves_an_ordered_line_for_a_step_that_has_lost_its_race(on_sqlite):
+    ordered = Race("a", contenders=(Step("in_line", gate="ordered"), Sleep("nap")))
+    other = Race("b", contenders=(Flow("once", nodes=(Step("s"),), gate="period"), Sleep("doze")))
+    nodes = (Flow("left", nodes=(ordered,)), Flow("right", nodes=(other,), gate="rate"))
+    thefts = [
+        Trial(Flow("saga", nodes=nodes), pace=pace, faults=((at, "stolen_lease"),))
+        for pace in range(4)
+        for at in range(3, 7)
+    ]
+    assert sweep(thefts, on_sqlite).total() == len(thefts)

@@ -118,11 +118,15 @@ class RunGates:
 
     def abandon(self) -> list[Any]:
         """Pins are the next owner's, and the other places need not wait. Gives chores to do."""
-        lost, chores = self._client.lease.lost, []
+        lost, in_line = self._client.lease.lost, []
         for place in list(self.places.open_places.values()):
             self.places.forget(place)
             if place.asked and not place.pinned and lost is not None:
                 self._client.connection.send(place.leave_request())
-            elif place.kind == ORDERED and isinstance(lost, LeaseLost):
-                chores.append(self.places.leave_if_unpinned(place.key))
-        return chores
+            elif place.kind == ORDERED:
+                in_line.append(place.key)
+        if not isinstance(lost, LeaseLost):
+            return []
+        # It had given these up, and the write that had to come before their release was refused.
+        in_line += [key for key in self._client.state.unpinning if key[0].startswith(ORDERED)]
+        return [self.places.leave_if_unpinned(key) for key in in_line]
