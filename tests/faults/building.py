@@ -81,7 +81,9 @@ async def _body(shape, item, given):
             raise ar.Halt("halted on purpose")
         polls = does == "poll" and all(c.how != "poll" for c in ledger.earlier(call))
         if polls or does in ("raise", "fail") or (does == "flaky" and call.attempt == 1):
-            if shape.hooks == "undo":  # With no compensate, a body that raises must leave nothing.
+            # With no compensate, a body that raises must leave nothing, but for a successor's work.
+            latest = [each for each in ledger.calls if each.key == call.key][-1]
+            if shape.hooks == "undo" and (latest is call or latest.how in ("poll", "raised")):
                 ledger.effects.pop(call.key, None)
             if polls:
                 raise ar.RetryAfter(shapes.RETRY_DELAY)

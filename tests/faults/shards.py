@@ -54,6 +54,7 @@ def plan(parts, stores, seed):
 def play_shard(shard, backend):
     """Its record. A trial that fails is listed, made small, and is not counted."""
     counts, sagas, failures, began = Counter(), set(), [], time.monotonic()
+    gc.collect()
     met, foretold, processor = Counter(), Counter(), time.process_time()
     for trial in shard.trials(backend):
         gc.collect(1)  # Until then, `all_tasks` has to look at those of the trials before.
