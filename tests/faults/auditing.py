@@ -23,6 +23,7 @@ class Ending:
     #: Every (path, reason) of a rollback failure, including those of elements.
     reported: set
     in_place: set = field(default_factory=set)
+    spawned: set = field(default_factory=set)
 
 
 class Audit:

@@ -13,6 +13,8 @@ def check(saga, world, endings, root_ids):
     calls, shapes = world.ledger.calls, by_name(saga)
     assert {call.run_id for call in calls} <= set(endings), "a body ran for an unknown run"
     _keys(calls)
+    for run_id, ending in endings.items():
+        ending.spawned = {_spawned_at(i) for i in endings if i.rpartition("/")[0] == run_id}
     roots = {i: saga if i in root_ids else shapes[last_name(_spawned_at(i))] for i in endings}
     gate_checks.check(shapes, world, roots)
     for root_id in root_ids:
@@ -105,7 +107,7 @@ class _Run:
             if path not in reported and re.sub(r"\[\d+\]$", "", path) not in reported
         }
         recounted = _starts_afresh(shape) and struck and ending.outcome.status == "completed"
-        self.meaning = Reading(self.unreported, rivalled, struck, recounted).of(
+        self.meaning = Reading(self.unreported, ending.spawned, rivalled, struck, recounted).of(
             shape,
             "" if isinstance(shape, Flow) else shape.name,
             UNSEEN if ending.value is None else _unnumbered(ending.value),
@@ -322,4 +324,6 @@ class _Run:
                 done = [
                     next(b for b in self.bodies if [b.result] == h.given) for h in (first, second)
                 ]
-                assert done[0].ended > done[1].ended, f"not the newest first: {first}"
+                # A step behind a period completes a round trip or two after its body has ended.
+                late = self.shapes[last_name(first.path)].gate == "period"
+                assert late or done[0].ended > done[1].ended, f"not the newest first: {first}"

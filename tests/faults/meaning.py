@@ -77,6 +77,8 @@ class Reading:
 
     #: The effects that stayed, and were not reported.
     in_place: set = field(default_factory=set)
+    #: Where it has spawned runs.
+    spawned: set = field(default_factory=set)
     #: Whether another run may stand at its gates, and whether a fault may cost it its place.
     rivalled: bool = False
     struck: bool = False
@@ -86,7 +88,7 @@ class Reading:
     def of(self, node, path="", shown=UNSEEN):
         """`shown` is the value that the node did have."""
         whole = Meaning()
-        _KINDS[type(node)](self, whole, node, path, UNSEEN if shown == FAILED else shown)
+        _KINDS[type(node)](self, whole, node, path, shown)
         if getattr(node, "gate", None) == "period" and (self.rivalled or "[" in path):
             self._behind_a_period(whole, path, shown)
         return whole
@@ -94,7 +96,8 @@ class Reading:
     def _likeliest(self, endings, shown):
         def fit(ending):
             possible = ending.value == shown, ending.effects <= self.in_place
-            return *possible, len(ending.effects), -len(ending.skipped)
+            made = ending.spawned <= self.spawned, len(ending.effects), len(ending.spawned)
+            return *possible, *made, -len(ending.skipped)
 
         return max(endings, key=fit)
 
@@ -134,7 +137,7 @@ class Reading:
                 whole.value.append(whole.keep(self._likeliest(endings, seen)))
         if node.max_failures is not None:
             whole.may_fail = sum(each.can_fail for each in elements) > node.max_failures
-            if not (self.recounted and shown is not UNSEEN):
+            if not (self.recounted and shown not in (UNSEEN, FAILED)):
                 whole.completes = sum(not each.completes for each in elements) <= node.max_failures
 
     def switch(self, whole, node, path, shown):
@@ -159,10 +162,8 @@ class Reading:
                 break
         endings += [Meaning(value=FAILED)] * (can_fail and node.catches)
         whole.completes, whole.may_fail = bool(endings), can_fail and not node.catches
-        if shown is UNSEEN:  # As in a finished turn of a run that has no value.
-            endings = [e for e in endings if e.effects and e.effects <= self.in_place] or endings
         if endings:
-            whole.value = whole.keep(self._likeliest(endings, FAILED if shown is UNSEEN else shown))
+            whole.value = whole.keep(self._likeliest(endings, shown))
 
     def race(self, whole, node, path, shown):
         paths = {each: beside(path, each.name) for each in node.contenders}

@@ -6,6 +6,7 @@ import pytest
 
 from asyncreactor import (
     DefinitionError,
+    Halt,
     Lock,
     Period,
     RateLimit,
@@ -17,9 +18,10 @@ from asyncreactor import (
     sleep,
 )
 from asyncreactor.stores import ops
-from tests.gates.harness import gated, held, line, parked, queued, report
+from tests.gates.harness import doomed, gated, held, line, parked, queued, report
 from tests.running.harness import chain
 from tests.support.ledger import Hold
+from tests.support.sagas import RUN_ID, launch
 from tests.support.waiting import eventually
 
 PATIENCE = 20
@@ -138,3 +140,29 @@ def test_an_async_key_function_is_refused():
 
     with pytest.raises(DefinitionError, match="async"):
         Lock(key)
+
+
+@pytest.mark.parametrize("gate", [Lock("k"), Semaphore("k", 1), Period("k", every=60)])
+async def test_a_child_that_halts_gives_its_gate_to_one_that_was_cut_off(
+    open_runtime, ledger, gate
+):
+    hold = Hold()
+    before, stop, slow = ledger.steps("before stop slow", stop=Halt("enough"), slow=hold)
+    halting = chain(stop, name="halting", gates=[gate])
+    cut_off = chain(slow, name="cut_off", gates=[gate])
+
+    @reactor
+    def saga():
+        halting.options(after=[before()])()
+        cut_off()
+
+    async with doomed(open_runtime) as (runtime, die):
+        task = launch(saga, runtime=runtime)
+        await queued(runtime, "k")
+        await hold.reached()
+        await die(task)
+    hold.release()
+    async with open_runtime(reactors=[saga]) as runtime, asyncio.timeout(PATIENCE):
+        assert (await runtime.get(RUN_ID).recover()).status == "halted"
+        assert ledger.events[-2:] == ["run stop", "run slow"]
+        assert await line(runtime, "k") == (0, 0)

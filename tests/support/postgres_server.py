@@ -118,7 +118,7 @@ class _Process:
     def _end(self, number):
         if self.running:
             self.process.send_signal(number)
-            self.process.wait()
+            self.process.wait(timeout=120)
 
     def kill(self):
         """End at once. PostgreSQL then recovers from its log, as after a crash."""
@@ -192,6 +192,10 @@ class PgBouncer(_Process):
         config = self.directory / "pgbouncer.ini"
         config.write_text("\n".join(["[databases]", f"* = {server}", "[pgbouncer]", *lines, ""]))
         self._command = [binary, config]
+
+    def kill(self):
+        """It has no handler for SIGQUIT, and a shell's background job inherits it as ignored."""
+        self._end(signal.SIGKILL)
 
 
 @contextmanager

@@ -115,6 +115,11 @@ class NodeGates(Claims):
             return at.halt(ORDERED)
         if place.granted:
             return None
+        if answer.kin and self._waiting.phase.settling and claim.kind in (*LOCKS, PERIOD):
+            # After a halt, a reactor that has the gate will never finish and give it up.
+            self._waits.on(at, RESTING)
+            if (holder := self.places.resting_holder(place.pin.gate, lambda _: True)) is not None:
+                self.places.drop(holder)
         if claim.kind == PERIOD:
             # Its holder keeps it through a pause or a back-off, and then needs the locks again.
             for lock in self.own_places():
