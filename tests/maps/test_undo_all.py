@@ -1,8 +1,10 @@
 """`undo_all` reverses a map's completed elements with one call."""
 
-from asyncreactor import Results, Skip, current_step
+import pytest
+
+from asyncreactor import Results, Skip, current_step, step
 from tests.maps.shapes import around, pair, ran
-from tests.running.harness import at_every_depth, cut_off, elsewhere
+from tests.running.harness import at_every_depth, chain, cut_off, elsewhere
 from tests.support.ledger import Hold, at, perform, times
 from tests.support.sagas import launch
 
@@ -101,3 +103,33 @@ async def test_cut_off_it_is_repeated_with_the_same_key(open_runtime, ledger):
         await run.recover()
     assert ledger.events == ["undo_all [10, 11, 12, 13]", "undo a"]
     assert keys[0] == keys[1]
+
+
+@pytest.mark.parametrize("falls_back", [False, True])
+async def test_a_step_that_has_no_other_undo_is_reported_if_it_times_out(
+    runtime, ledger, falls_back
+):
+    e = ledger.step("e", run=Hold(), hooks=[], timeout=0.01)
+    element = e.fallback(ledger.step("other")) if falls_back else e
+    outcome = await chain(lambda after: element.map([7], undo_all=bulk(ledger))).run()
+    assert ledger.events == ["run e[0]"]
+    assert [(f.path, f.reason) for f in outcome.rollback_failures] == [("e[0]", "outcome_unknown")]
+
+
+async def test_a_step_that_has_no_other_undo_is_reported_if_it_is_cut_off(open_runtime, ledger):
+    hold = Hold()
+    flow = around(ledger, ledger.step("e", run=at(1, hold), hooks=[]), undo_all=bulk(ledger))
+    await cut_off(open_runtime, flow, at=hold)
+    async with elsewhere(open_runtime, flow) as run:
+        [left] = (await run.undo()).rollback_failures
+    assert (left.path, left.reason) == ("m[1]", "outcome_unknown")
+    assert ledger.events[-2:] == ["undo_all [10]", "undo a"]
+
+
+async def test_a_step_that_has_no_other_undo_is_reported_if_its_result_is_refused(runtime, ledger):
+    @step
+    async def pay(person: int) -> int:
+        return "paid"
+
+    [left] = (await around(ledger, pay, undo_all=bulk(ledger)).run()).rollback_failures
+    assert (left.path, left.reason) == ("m[0]", "outcome_unknown")

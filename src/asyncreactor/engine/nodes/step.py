@@ -248,12 +248,13 @@ class Step(Activity[StepNode]):
                 code.compensate,
                 partial(run.failures.book.find, error),
             )
-        elif self.path in run.code.unstored:
+        elif self.path in run.code.unstored and code.undo is not None:
             hook, subject = code.undo, partial(run.code.unstored.get, self.path)
         else:
             # With no hook it is taken to have no effect, unless a fallback would repeat a pivot.
             node = self.node
-            matters = code.undo is not None or (node.pivot and (node.guard or node.instead_of))
+            undoable = code.undo is not None or self._has_undo_all()
+            matters = undoable or (node.pivot and (node.guard or node.instead_of))
             if matters and (state.running or state.unknown) and not node.transactional:
                 hooks.report(self, self.path, "undo", "outcome_unknown", self._cause())
                 self.rolled_back()
@@ -270,6 +271,13 @@ class Step(Activity[StepNode]):
                 self.rolled_back()
                 return
         await hooks.run_hook(self, kind, hook, subject, code.undo_retry, code.body, cause)
+
+    def _has_undo_all(self) -> bool:
+        """Whether its result would have gone to the `undo_all` of a map."""
+        outer = self.parent
+        if outer is not None and outer.node.kind == "choices":
+            outer = outer.parent
+        return outer is not None and "undo_all" in outer.node.hooks
 
     def _cause(self) -> ErrorInfo:
         """Why the step has no result."""
