@@ -15,11 +15,13 @@ from asyncreactor import (
     IncompatibleRun,
     InvalidState,
     LeaseLost,
+    OrderedLock,
     Period,
     StoreUnavailable,
     Worker,
     current_step,
     step,
+    switch,
 )
 from asyncreactor.database import blockers
 from asyncreactor.stores import ops
@@ -105,13 +107,59 @@ async def test_a_run_aborted_while_its_pivot_commits_stays_aborted(open_runtime,
 
 
 @once
-async def test_a_period_is_marked_for_a_result_that_is_found(open_runtime, books):
-    saga = chain(books.step("a", gates=[Period("bonus", every="year")]))
+@pytest.mark.parametrize(
+    ("pivot", "verb"), [(False, "recover"), (True, "recover"), (False, "undo")]
+)
+async def test_a_period_is_marked_for_a_result_that_is_found(open_runtime, books, pivot, verb):
+    bonus = books.step("a", undoes=False, gates=[Period("bonus", every="year")])
+    saga = chain(bonus.options(pivot=pivot))
     await crash_after("+a", books, open_runtime, saga)
-    async with open_runtime():
-        (await launch(saga)).unwrap()
+    async with open_runtime(reactors=[saga]) as heir:
+        await getattr(heir.get(RUN_ID), verb)()
         (await launch(saga, id="another")).unwrap()
     assert await books.entries() == ["+a"]
+
+
+@once
+async def test_a_period_is_marked_after_an_abort_during_the_commit(open_runtime, books):
+    class Interrupted(Session):
+        pass
+
+    event.listen(Interrupted, "after_commit", lambda _: "+a" in books.calls and abort())
+    saga = chain(books.step("a", gates=[Period("bonus", every="year")]))
+
+    def abort():
+        task.cancel()
+        await_only(asyncio.Event().wait())
+
+    async with open_runtime(
+        database=async_sessionmaker(books.engine, sync_session_class=Interrupted)
+    ):
+        await asyncio.wait([task := launch(saga)])
+    async with open_runtime(reactors=[saga]) as heir:
+        (await heir.get(RUN_ID).recover()).unwrap()
+        (await launch(saga, id="another")).unwrap()
+    assert await books.entries() == ["+a"]
+
+
+@once
+@pytest.mark.parametrize("place", ["top", "child", "branch", "first choice", "fallback"])
+async def test_a_pivot_that_is_found_leaves_its_ordered_lock(open_runtime, books, place):
+    gates = [OrderedLock("account")]
+    pivot = books.step("p", gates=gates).options(pivot=True)
+    other = books.step("other", run=Fail("no"))
+    node = {
+        "top": pivot,
+        "child": chain(pivot, name="kid"),
+        "branch": lambda after: switch(1, {1: pivot}),
+        "first choice": lambda after: pivot.fallback(other)(),
+        "fallback": lambda after: other.fallback(pivot)(),
+    }[place]
+    saga = chain(node, books.step("z", gates=gates))
+    await crash_after("+p", books, open_runtime, saga)
+    async with open_runtime(), asyncio.timeout(20):
+        (await launch(saga)).unwrap()
+    assert await books.entries() == ["+p", "+z"]
 
 
 @on_postgres

@@ -208,6 +208,9 @@ class NodeGates(Claims):
             gate, limit = self.gate_of(claim)
             if (gate, self.holder) in self.client.state.pins:
                 self.open(claim, gate, limit)
+            elif claim.kind == PERIOD:
+                # An abort or a rollback has given its place up, and the mark is due all the same.
+                self.open(claim, gate, limit).asked = True
 
     def rest(self) -> None:
         for place in self.own_places():

@@ -98,6 +98,9 @@ class Choices(Activity[ChoicesNode]):
     def _last(self) -> Child:
         return self._current or list(self._tried())[-1]
 
+    async def find(self, path: str) -> Child:
+        return await self._last().find(path)
+
     def waiting(self) -> Iterable[Child]:
         return () if self._current is None else (self._current,)
 

@@ -274,7 +274,8 @@ class Scope(Activity[ComposeNode]):
             return self
         self.prepare()
         name = path[len(self.path) :].lstrip(".").partition(".")[0]
-        return await (await self.begun(self.node.plan.by_name[name])).find(path)
+        [node] = (n for n in self.node.plan.nodes if any(part.name == name for part in n.parts()))
+        return await (await self.begun(node)).find(path)
 
     async def rollback(self, undo: bool) -> None:
         if not self.needs_rollback or (self.state.done and not undo and self.parent is not None):

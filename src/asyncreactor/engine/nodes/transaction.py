@@ -9,6 +9,7 @@ from typing import Any
 
 from asyncreactor.engine.attempt import Attempt
 from asyncreactor.engine.context import RunContext
+from asyncreactor.engine.nodes.compose import Scope
 from asyncreactor.engine.nodes.step import Step
 from asyncreactor.engine.phase import Cut
 from asyncreactor.engine.ports import DONE, Verdict
@@ -30,14 +31,15 @@ class Transaction(Step):
     __slots__ = ()
 
     async def forward(self) -> Verdict:
-        if self.state.running and self.obstacle() is None:
-            value = await self.run.transactions.settle(self.path, "step", self.state.unknown)
-            if value is not None:
-                return self._found(value)
+        if self.state.running and self.obstacle() is None and await self.settle():
+            return DONE
         return await super().forward()
 
-    def _found(self, value: bytes) -> Verdict:
-        """Complete with what an earlier owner committed, and leave the gates as it would have."""
+    async def settle(self) -> bool:
+        """Complete with what a start that was cut off committed, if it did, and leave the gates."""
+        value = await self.run.transactions.settle(self.path, "step", self.state.unknown)
+        if value is None:
+            return False
         code = self.node.code
         if code.gates and self.gates is None:
             self.gates = self.run.gates.for_node(self, code.gates, code.body.defaults)
@@ -45,7 +47,7 @@ class Transaction(Step):
         if self.gates is not None:
             self.gates.inherit()
             self.gates.leave()
-        return DONE
+        return True
 
     async def _attempt(self, arguments: dict[str, Any]) -> None:
         run, node, path, state = self.run, self.node, self.path, self.state
@@ -105,20 +107,15 @@ class Transaction(Step):
             self._raised(error, expired)
 
     async def rollback(self, undo: bool) -> None:
-        run, state = self.run, self.state
-        if state.running and self.needs_rollback:
-            if (value := await run.transactions.settle(self.path, "step", state.unknown)) is None:
-                self.record(r.CutShort(run.clock.now(), self.path, self._cause()))
-            else:
-                self.complete(value)
+        if self.state.running and self.needs_rollback and not await self.settle():
+            self.record(r.CutShort(self.run.clock.now(), self.path, self._cause()))
         await super().rollback(undo)
 
 
 async def settle_pivots(run: RunContext, log: Log) -> None:
     """A pivot that was cut off may have committed, and then there must be no rollback."""
     for path, node in run.plan.walk():
-        if node.pivot and node.transactional and (state := log.state(path)).running:
-            value = await run.transactions.settle(path, "step", state.unknown)
-            if value is not None:
-                run.recorder.add(log, r.Done(run.clock.now(), path, value))
-                run.recorder.note(r.Pivoted(run.clock.now()))
+        if node.pivot and node.transactional and log.state(path).running:
+            pivot = await Scope.of_run(run, log).find(path)
+            assert isinstance(pivot, Transaction)
+            await pivot.settle()
