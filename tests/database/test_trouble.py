@@ -376,3 +376,12 @@ async def test_a_full_disk_fails_no_step(runtime, books):
 
     (await chain(books.step("a", run=times(1, fill_it))).run()).unwrap()
     assert (books.calls, await books.entries()) == (["+a", "+a"], ["+a"])
+
+
+@once
+async def test_a_result_is_found_although_a_gate_that_was_added_has_no_key(open_runtime, books):
+    await crash_after("+a", books, open_runtime, chain(books.step("a")))
+    edited = chain(books.step("a", gates=[OrderedLock(lambda value: value.tenant)]))
+    async with open_runtime():
+        (await launch(edited)).unwrap()
+    assert await books.entries() == ["+a"]

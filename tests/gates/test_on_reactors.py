@@ -8,6 +8,7 @@ import pytest
 from asyncreactor import (
     Busy,
     Halt,
+    IncompatibleRun,
     Lock,
     Retry,
     RunNotFound,
@@ -18,7 +19,17 @@ from asyncreactor import (
     sleep,
     step,
 )
-from tests.gates.harness import Crowd, admits, gated, held, here_and_there, line, parked, queued
+from tests.gates.harness import (
+    Crowd,
+    admits,
+    crash,
+    gated,
+    held,
+    here_and_there,
+    line,
+    parked,
+    queued,
+)
 from tests.running.harness import DEPTHS, at_every_depth, chain, reach
 from tests.support.ledger import Hold, times
 from tests.support.sagas import RUN_ID, cancel, launch, let_it_run
@@ -235,3 +246,26 @@ async def test_an_abort_keeps_the_lock_until_a_thread_has_left(runtime, on):
         leave.set()
     await asyncio.wait([task])
     await eventually(lambda: admits(runtime, LOCK), timeout=10)
+
+
+@pytest.mark.parametrize("verb", ["recover", "undo"])
+@pytest.mark.parametrize("in_child", [False, True])
+async def test_a_reactor_that_has_begun_waits_if_a_new_gate_has_no_key_for_it(
+    open_runtime, ledger, in_child, verb
+):
+    hold, tenants = Hold(), {}
+    steps = ledger.steps("a b", b=hold)
+
+    def release(*gates):
+        flow = chain(*steps, name="kid", gates=gates)
+        return chain(flow) if in_child else flow
+
+    await crash(open_runtime, release(), at=hold)
+    async with open_runtime(reactors=[release(Lock(lambda: tenants["ada"]))]) as runtime:
+        run = runtime.get(RUN_ID)
+        with pytest.raises(IncompatibleRun, match=r"`kid` has begun.*KeyError"):
+            await getattr(run, verb)()
+        assert (await run.inspect()).summary.attention
+    async with open_runtime(reactors=[release()]) as runtime:
+        await runtime.get(RUN_ID).recover()
+    assert ledger.in_place == (["a", "b"] if verb == "recover" else [])

@@ -65,7 +65,17 @@ class Scope(Activity[ComposeNode]):
         for name, value in inputs_of(self).items():
             self._values[f"${name}"] = value
         if plan.gates and self.gates is None:
-            self.gates = self.run.gates.for_node(self, plan.gates, plan.function.defaults)
+            try:
+                self.gates = self.run.gates.for_node(self, plan.gates, plan.function.defaults)
+            except Exception as error:
+                if not self.state.started or isinstance(error, IncompatibleRun):
+                    raise
+                # It could not even roll back, as that takes the gate too.
+                why = self.describe(error)
+                raise IncompatibleRun(
+                    f"`{self.path or plan.name}` has begun, and now has a gate whose key cannot "
+                    f"be computed: {why.type_name}: {why.message}"
+                ) from None
 
     async def prepare_for_worker(self) -> None:
         """Do what depends on when the run was started: places in line, and correlation ids."""

@@ -5,6 +5,7 @@ is recorded of the step. So a step that has failed has not committed, and never 
 """
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from asyncreactor.engine.attempt import Attempt
@@ -42,7 +43,8 @@ class Transaction(Step):
             return False
         code = self.node.code
         if code.gates and self.gates is None:
-            self.gates = self.run.gates.for_node(self, code.gates, code.body.defaults)
+            with suppress(Exception):  # A gate that was added since may have no key for it.
+                self.gates = self.run.gates.for_node(self, code.gates, code.body.defaults)
         self.complete(value)
         if self.gates is not None:
             self.gates.inherit()
