@@ -20,6 +20,7 @@ from asyncreactor import (
     StoreUnavailable,
     Worker,
     current_step,
+    reactor,
     step,
     switch,
 )
@@ -385,3 +386,42 @@ async def test_a_result_is_found_although_a_gate_that_was_added_has_no_key(open_
     async with open_runtime():
         (await launch(edited)).unwrap()
     assert await books.entries() == ["+a"]
+
+
+@once
+@pytest.mark.parametrize("is_fallback", [False, True])
+async def test_a_choice_that_is_found_committed_reaches_undo_all(
+    open_runtime, books, ledger, is_fallback
+):
+    async def undo_all(results):
+        ledger.record(f"undo_all {[result async for result in results]}")
+
+    async def fail_meanwhile():
+        await hold.reached()
+        raise Fail("no")
+
+    pay = books.step("pay", undoes=False, run=(hold := Hold()))
+    other = ledger.step("other", run=Fail("no"))
+
+    @reactor
+    def saga():
+        (other.fallback(pay) if is_fallback else pay.fallback(other)).map([7], undo_all=undo_all)
+        ledger.step("beside", run=fail_meanwhile)()
+
+    async with open_runtime() as doomed:
+        tap, task = Tap(doomed), launch(saga, runtime=doomed)
+        await ledger.saw("run beside")
+        await reaches(doomed.get(RUN_ID), "rolling_back")
+
+        async def die(op):
+            if isinstance(op, ops.Commit):
+                tap.die()
+
+        tap.before = die
+        hold.release()
+        with pytest.raises(LeaseLost):
+            await task
+        await tap.lapse()
+    async with open_runtime():
+        assert (await launch(saga)).rollback_failures == ()
+    assert (await books.entries(), ledger.events[-1]) == (["+pay[0]"], "undo_all [7]")

@@ -133,7 +133,8 @@ class Map(Activity[MapNode]):
             await Backward(self, store, completed=True).finish()
             return
         counting = undo and node.undo_all is not None and self.needs_own_hook
-        if counting and node.element.transactional:  # One that was cut off may have a result.
+        if counting and any(part.transactional for part in node.element.parts()):
+            # One that was cut off may have a result.
             await Backward(self, store, undo=False).finish()
         unfinished = Backward(self, store, undo=undo, counting=counting)
         await unfinished.finish()

@@ -30,13 +30,16 @@ class Choices(Activity[ChoicesNode]):
                 choice.retry_if_recovered()
                 verdict = await choice.forward()
                 if verdict is DONE and not self.state.done:
-                    raw = widened(choice.state.value, choice.node.shape, self.node.success)
-                    return self.complete(raw, choice.state.skipped)
+                    return self._succeed_with(choice)
                 if verdict is not STOPPED:
                     return verdict
             if (verdict_after := await self._after_failure(choice)) is not None:
                 return verdict_after
         return DONE
+
+    def _succeed_with(self, choice: Child) -> Verdict:
+        raw = widened(choice.state.value, choice.node.shape, self.node.success)
+        return self.complete(raw, choice.state.skipped)
 
     async def _after_failure(self, choice: Child) -> Verdict | None:
         run, caught = self.run, choice.state.caught
@@ -118,6 +121,8 @@ class Choices(Activity[ChoicesNode]):
         if self.needs_rollback:
             *failed, current = self._tried()
             await current.rollback(undo)
+            if current.state.done and current.node.transactional and not (undo or self.state.done):
+                self._succeed_with(current)  # It was found to have committed.
             for choice in failed:
                 if choice.path in self.run.repeats.paths:
                     await choice.rollback(undo)
