@@ -269,3 +269,23 @@ async def test_a_reactor_that_has_begun_waits_if_a_new_gate_has_no_key_for_it(
     async with open_runtime(reactors=[release()]) as runtime:
         await runtime.get(RUN_ID).recover()
     assert ledger.in_place == (["a", "b"] if verb == "recover" else [])
+
+
+async def test_a_child_that_gets_its_gate_later_in_the_rollback_is_no_longer_listed(
+    open_runtime, ledger
+):
+    compensating, later, gate = Hold(), Hold(OSError()), Lock("k", wait=0, rollback_wait=0)
+
+    @reactor(gates=[gate])
+    def kid(item):
+        return ledger.step("b", run=OSError(), compensate=compensating)(ledger.step("a")(item))
+
+    saga = chain(lambda after: kid.map([0], atomic=False), ledger.step("z", run=later))
+    await crash(open_runtime, saga, at=compensating)
+    async with open_runtime() as runtime:
+        async with held(runtime, gate):
+            await reach(later, task := launch(saga))
+            [left] = (await runtime.get(RUN_ID).inspect()).rollback_failures
+            assert (left.path, left.reason) == ("kid[0]", "gate_busy")
+        later.release()
+        assert ((await task).rollback_failures, ledger.in_place) == ((), [])

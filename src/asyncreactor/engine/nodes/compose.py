@@ -304,6 +304,9 @@ class Scope(Activity[ComposeNode]):
                 await (await self.begun(node)).rollback(undo)
             if undo:
                 self.rolled_back()
+                left = self.run.state.leftovers.get(self.path)
+                if left is not None and left.reason == "gate_busy":  # It was, earlier this round.
+                    self.run.recorder.note(r.Cleared(self.run.clock.now(), self.path))
         finally:
             if self.gates is not None and undo and not self.run.phase.over:
                 self.gates.leave()
