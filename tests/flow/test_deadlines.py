@@ -8,6 +8,7 @@ from asyncreactor import (
     Aborted,
     Cancelled,
     InterruptExpired,
+    Lock,
     Paused,
     first,
     interrupt,
@@ -160,6 +161,24 @@ async def test_recover_gives_a_held_run_its_time_again(runtime, skip):
     assert isinstance(await run.result(), Aborted)
     assert isinstance(await run.recover(), Paused)
     assert (await run.resume("go", 1)).value == 1
+
+
+async def test_a_paused_child_with_a_lock_has_a_deadline_again_after_recover(runtime, skip):
+    @reactor(timeout=100, gates=[Lock("k")])
+    def kid():
+        return interrupt("go", int)
+
+    @reactor(on_failure="hold")
+    def saga():
+        return kid()
+
+    run = runtime.get((await saga.run()).run_id)
+    for _ in range(2):
+        await skip(101)
+        await runtime.advance(run.id)
+        assert isinstance(await run.result(), Aborted)
+        assert isinstance(await run.recover(), Paused)
+    assert (await run.resume("kid.go", 1)).value == 1
 
 
 async def test_the_time_for_which_a_run_was_held_does_not_count(runtime, skip, ledger):

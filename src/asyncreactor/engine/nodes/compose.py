@@ -127,6 +127,8 @@ class Scope(Activity[ComposeNode]):
         if self.parent is not None and self.state.started and not self.gates.lasting:
             self._awaited = self._stay_paused()
             if self._awaited:
+                if self._deadline is not None:
+                    self._deadline.start()
                 self.gates.leave()
                 return PAUSED
         if (verdict := await self.gates.enter()) is not None:
