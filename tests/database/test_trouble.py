@@ -26,7 +26,7 @@ from asyncreactor import (
 )
 from asyncreactor.database import blockers
 from asyncreactor.stores import ops
-from tests.database.books import with_driver
+from tests.database.books import with_driver, write
 from tests.database.helpers import crash_after, drain, frozen_at, on_postgres, once, only
 from tests.support.ledger import Hold, times
 from tests.support.postgres_server import PgBouncer
@@ -425,3 +425,34 @@ async def test_a_choice_that_is_found_committed_reaches_undo_all(
     async with open_runtime():
         assert (await launch(saga)).rollback_failures == ()
     assert (await books.entries(), ledger.events[-1]) == (["+pay[0]"], "undo_all [7]")
+
+
+@once
+async def test_a_cut_off_step_is_not_given_up_for_a_spawned_result_that_it_now_reads(
+    open_runtime, books, ledger
+):
+    check = ledger.step("check", hooks=[]).options(wait=0)
+
+    @step(transactional=True)
+    async def pay(checked=None) -> None:
+        books.calls.append("+pay")
+        await write("+pay")
+
+    @pay.undo
+    async def refund(result):
+        await write("-pay")
+
+    @reactor(name="saga")
+    def before():
+        pay.options(after=[check.spawn()])()
+
+    @reactor(name="saga")
+    def edited():
+        pay(check.spawn())
+
+    await crash_after("+pay", books, open_runtime, before)
+    async with open_runtime():
+        with pytest.raises(IncompatibleRun, match="`pay` has begun, and now reads `check`"):
+            await launch(edited)
+        (await launch(before)).unwrap()
+    assert await books.entries() == ["+pay"]

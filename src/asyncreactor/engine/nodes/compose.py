@@ -250,6 +250,10 @@ class Scope(Activity[ComposeNode]):
         limit = source.node.wait if own is None else own
         if reader.keep_waiting(limit, f"the spawned run `{source.path}`"):
             return BLOCKED
+        if reader is not self and reader.state.running:  # To fail would forget what it has done.
+            raise IncompatibleRun(
+                f"`{reader.path}` has begun, and now reads `{source.path}`, which has no result yet"
+            )
         return reader.refuse(
             Busy(
                 f"{self.node.plan.name}: `{reader.path or 'its result'}` gave up waiting for the "
