@@ -284,8 +284,8 @@ MUTATIONS = [
     Mutation(
         "repair: it does not reach into a loop",
         "engine/nodes/loop.py",
-        "await kept.rollback(undo)",
-        "pass",
+        "if self.spared or self.keeps(turn):",
+        "if False:",
         "tests/managing/test_repair.py"
         "::test_a_failed_hook_in_a_boundary_is_repaired_and_the_good_work_stays",
     ),
