@@ -15,15 +15,18 @@ from asyncreactor import (
     IncompatibleRun,
     InvalidState,
     LeaseLost,
+    OrderedLock,
     Period,
     StoreUnavailable,
     Worker,
     current_step,
+    reactor,
     step,
+    switch,
 )
 from asyncreactor.database import blockers
 from asyncreactor.stores import ops
-from tests.database.books import with_driver
+from tests.database.books import with_driver, write
 from tests.database.helpers import crash_after, drain, frozen_at, on_postgres, once, only
 from tests.support.ledger import Hold, times
 from tests.support.postgres_server import PgBouncer
@@ -105,13 +108,59 @@ async def test_a_run_aborted_while_its_pivot_commits_stays_aborted(open_runtime,
 
 
 @once
-async def test_a_period_is_marked_for_a_result_that_is_found(open_runtime, books):
-    saga = chain(books.step("a", gates=[Period("bonus", every="year")]))
+@pytest.mark.parametrize(
+    ("pivot", "verb"), [(False, "recover"), (True, "recover"), (False, "undo")]
+)
+async def test_a_period_is_marked_for_a_result_that_is_found(open_runtime, books, pivot, verb):
+    bonus = books.step("a", undoes=False, gates=[Period("bonus", every="year")])
+    saga = chain(bonus.options(pivot=pivot))
     await crash_after("+a", books, open_runtime, saga)
-    async with open_runtime():
-        (await launch(saga)).unwrap()
+    async with open_runtime(reactors=[saga]) as heir:
+        await getattr(heir.get(RUN_ID), verb)()
         (await launch(saga, id="another")).unwrap()
     assert await books.entries() == ["+a"]
+
+
+@once
+async def test_a_period_is_marked_after_an_abort_during_the_commit(open_runtime, books):
+    class Interrupted(Session):
+        pass
+
+    event.listen(Interrupted, "after_commit", lambda _: "+a" in books.calls and abort())
+    saga = chain(books.step("a", gates=[Period("bonus", every="year")]))
+
+    def abort():
+        task.cancel()
+        await_only(asyncio.Event().wait())
+
+    async with open_runtime(
+        database=async_sessionmaker(books.engine, sync_session_class=Interrupted)
+    ):
+        await asyncio.wait([task := launch(saga)])
+    async with open_runtime(reactors=[saga]) as heir:
+        (await heir.get(RUN_ID).recover()).unwrap()
+        (await launch(saga, id="another")).unwrap()
+    assert await books.entries() == ["+a"]
+
+
+@once
+@pytest.mark.parametrize("place", ["top", "child", "branch", "first choice", "fallback"])
+async def test_a_pivot_that_is_found_leaves_its_ordered_lock(open_runtime, books, place):
+    gates = [OrderedLock("account")]
+    pivot = books.step("p", gates=gates).options(pivot=True)
+    other = books.step("other", run=Fail("no"))
+    node = {
+        "top": pivot,
+        "child": chain(pivot, name="kid"),
+        "branch": lambda after: switch(1, {1: pivot}),
+        "first choice": lambda after: pivot.fallback(other)(),
+        "fallback": lambda after: other.fallback(pivot)(),
+    }[place]
+    saga = chain(node, books.step("z", gates=gates))
+    await crash_after("+p", books, open_runtime, saga)
+    async with open_runtime(), asyncio.timeout(20):
+        (await launch(saga)).unwrap()
+    assert await books.entries() == ["+p", "+z"]
 
 
 @on_postgres
@@ -328,3 +377,82 @@ async def test_a_full_disk_fails_no_step(runtime, books):
 
     (await chain(books.step("a", run=times(1, fill_it))).run()).unwrap()
     assert (books.calls, await books.entries()) == (["+a", "+a"], ["+a"])
+
+
+@once
+async def test_a_result_is_found_although_a_gate_that_was_added_has_no_key(open_runtime, books):
+    await crash_after("+a", books, open_runtime, chain(books.step("a")))
+    edited = chain(books.step("a", gates=[OrderedLock(lambda value: value.tenant)]))
+    async with open_runtime():
+        (await launch(edited)).unwrap()
+    assert await books.entries() == ["+a"]
+
+
+@once
+@pytest.mark.parametrize("is_fallback", [False, True])
+async def test_a_choice_that_is_found_committed_reaches_undo_all(
+    open_runtime, books, ledger, is_fallback
+):
+    async def undo_all(results):
+        ledger.record(f"undo_all {[result async for result in results]}")
+
+    async def fail_meanwhile():
+        await hold.reached()
+        raise Fail("no")
+
+    pay = books.step("pay", undoes=False, run=(hold := Hold()))
+    other = ledger.step("other", run=Fail("no"))
+
+    @reactor
+    def saga():
+        (other.fallback(pay) if is_fallback else pay.fallback(other)).map([7], undo_all=undo_all)
+        ledger.step("beside", run=fail_meanwhile)()
+
+    async with open_runtime() as doomed:
+        tap, task = Tap(doomed), launch(saga, runtime=doomed)
+        await ledger.saw("run beside")
+        await reaches(doomed.get(RUN_ID), "rolling_back")
+
+        async def die(op):
+            if isinstance(op, ops.Commit):
+                tap.die()
+
+        tap.before = die
+        hold.release()
+        with pytest.raises(LeaseLost):
+            await task
+        await tap.lapse()
+    async with open_runtime():
+        assert (await launch(saga)).rollback_failures == ()
+    assert (await books.entries(), ledger.events[-1]) == (["+pay[0]"], "undo_all [7]")
+
+
+@once
+async def test_a_cut_off_step_is_not_given_up_for_a_spawned_result_that_it_now_reads(
+    open_runtime, books, ledger
+):
+    check = ledger.step("check", hooks=[]).options(wait=0)
+
+    @step(transactional=True)
+    async def pay(checked=None) -> None:
+        books.calls.append("+pay")
+        await write("+pay")
+
+    @pay.undo
+    async def refund(result):
+        await write("-pay")
+
+    @reactor(name="saga")
+    def before():
+        pay.options(after=[check.spawn()])()
+
+    @reactor(name="saga")
+    def edited():
+        pay(check.spawn())
+
+    await crash_after("+pay", books, open_runtime, before)
+    async with open_runtime():
+        with pytest.raises(IncompatibleRun, match="`pay` has begun, and now reads `check`"):
+            await launch(edited)
+        (await launch(before)).unwrap()
+    assert await books.entries() == ["+pay"]

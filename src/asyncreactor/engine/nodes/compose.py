@@ -65,7 +65,17 @@ class Scope(Activity[ComposeNode]):
         for name, value in inputs_of(self).items():
             self._values[f"${name}"] = value
         if plan.gates and self.gates is None:
-            self.gates = self.run.gates.for_node(self, plan.gates, plan.function.defaults)
+            try:
+                self.gates = self.run.gates.for_node(self, plan.gates, plan.function.defaults)
+            except Exception as error:
+                if not self.state.started or isinstance(error, IncompatibleRun):
+                    raise
+                # It could not even roll back, as that takes the gate too.
+                why = self.describe(error)
+                raise IncompatibleRun(
+                    f"`{self.path or plan.name}` has begun, and now has a gate whose key cannot "
+                    f"be computed: {why.type_name}: {why.message}"
+                ) from None
 
     async def prepare_for_worker(self) -> None:
         """Do what depends on when the run was started: places in line, and correlation ids."""
@@ -117,6 +127,8 @@ class Scope(Activity[ComposeNode]):
         if self.parent is not None and self.state.started and not self.gates.lasting:
             self._awaited = self._stay_paused()
             if self._awaited:
+                if self._deadline is not None:
+                    self._deadline.start()
                 self.gates.leave()
                 return PAUSED
         if (verdict := await self.gates.enter()) is not None:
@@ -238,6 +250,10 @@ class Scope(Activity[ComposeNode]):
         limit = source.node.wait if own is None else own
         if reader.keep_waiting(limit, f"the spawned run `{source.path}`"):
             return BLOCKED
+        if reader is not self and reader.state.running:  # To fail would forget what it has done.
+            raise IncompatibleRun(
+                f"`{reader.path}` has begun, and now reads `{source.path}`, which has no result yet"
+            )
         return reader.refuse(
             Busy(
                 f"{self.node.plan.name}: `{reader.path or 'its result'}` gave up waiting for the "
@@ -274,7 +290,8 @@ class Scope(Activity[ComposeNode]):
             return self
         self.prepare()
         name = path[len(self.path) :].lstrip(".").partition(".")[0]
-        return await (await self.begun(self.node.plan.by_name[name])).find(path)
+        [node] = (n for n in self.node.plan.nodes if any(part.name == name for part in n.parts()))
+        return await (await self.begun(node)).find(path)
 
     async def rollback(self, undo: bool) -> None:
         if not self.needs_rollback or (self.state.done and not undo and self.parent is not None):
@@ -293,6 +310,9 @@ class Scope(Activity[ComposeNode]):
                 await (await self.begun(node)).rollback(undo)
             if undo:
                 self.rolled_back()
+                left = self.run.state.leftovers.get(self.path)
+                if left is not None and left.reason == "gate_busy":  # It was, earlier this round.
+                    self.run.recorder.note(r.Cleared(self.run.clock.now(), self.path))
         finally:
             if self.gates is not None and undo and not self.run.phase.over:
                 self.gates.leave()
