@@ -87,7 +87,9 @@ class Client:
                     act = self._wait
                 case ar.Aborted() if faults > faults_met or (faults and recoveries < 3):
                     recoveries, faults_met = recoveries + 1 if faults == faults_met else 1, faults
-                    act = run.recover if self.trial.saga.on_abort == "keep" else self._wait_a_lease
+                    given_up = "no progress" in str(outcome.cause)  # No worker will try again.
+                    by_hand = self.trial.saga.on_abort == "keep" or given_up
+                    act = run.recover if by_hand else self._wait_a_lease
                 case _:
                     return
         raise AssertionError(f"the run is still {await run.status()}")

@@ -147,7 +147,9 @@ async def test_a_child_that_halts_gives_its_gate_to_one_that_was_cut_off(
     open_runtime, ledger, gate
 ):
     hold = Hold()
-    before, stop, slow = ledger.steps("before stop slow", stop=Halt("enough"), slow=hold)
+    before, stop, slow = ledger.steps(
+        "before stop slow", before=hold.reached, stop=Halt("enough"), slow=hold
+    )
     halting = chain(stop, name="halting", gates=[gate])
     cut_off = chain(slow, name="cut_off", gates=[gate])
 
