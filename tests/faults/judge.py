@@ -308,7 +308,7 @@ class _Run:
                     excused = any(h.how == "raised" for h in tried)
                     if self.shapes[last_name(path)].hooks == "undo":
                         # With no stored result, not even its map's `undo_all` can take it back.
-                        unknown = any(body.in_doubt for body in self.tries["run", path])
+                        unknown = any(b.in_doubt or b.how == "cut" for b in self.tries["run", path])
                         excused |= not tried or (unknown and all(h.path != path for h in tried))
                     excused |= any(within(path, turn) for turn in self.meaning.lasting)
                     assert excused, f"{path} needs it, and is still in place: {hook}"

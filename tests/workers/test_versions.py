@@ -115,6 +115,39 @@ async def test_each_run_keeps_the_version_that_started_it(client, fleet, ledger)
     assert [(await run.inspect()).version for run in runs] == [1, 2]
 
 
+@pytest.mark.parametrize("rewired", ["cut off", "undone with it", "undone without it"])
+async def test_a_begun_step_is_never_given_another_value(client, fleet, ledger, rewired):
+    hold = Hold()
+    note, ship = ledger.steps("note ship", ship=hold)
+
+    @step
+    async def charge(payer: str) -> str:
+        return payer
+
+    @charge.undo
+    async def refund(result: str, payer: str) -> None:
+        assert result == payer
+
+    def define(swapped):
+        @reactor(name="saga")
+        def saga(buyer: str, seller: str):
+            steps = {"undone with it": charge, "undone without it": note, "cut off": ship}
+            after = []
+            for name, each in steps.items():
+                after = [each.options(after=after)(seller if name == swapped else buyer)]
+
+        return saga
+
+    run = await define(None).using(id=RUN_ID, runtime=client).start("ann", "bob")
+    await fleet.crash_at(hold, define(None))
+    hold.release()
+    await fleet.worker(define(rewired), name="new")
+    if rewired != "undone without it":
+        assert "now comes from somewhere else" in await note_on(client)
+        await fleet.worker(define(None), name="old")
+    assert isinstance(await outcome_of(run), Success)
+
+
 def changed(change, ledger, depth):
     """New code that does not fit a run of a -> b, and a word that its complaint must have."""
     a, b, extra = weighing(Parcel), ledger.step("b"), ledger.step("extra")

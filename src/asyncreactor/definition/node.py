@@ -95,6 +95,10 @@ class Node:
         """Which of compensate, undo and undo_all it has itself."""
         return ()
 
+    def rollback_reads(self, argument: str) -> bool:
+        """Whether undoing it, once it has completed, may depend on this argument."""
+        return any(node.hooks for _, node in self.walk(""))
+
     @property
     def has_transactional_hooks(self) -> bool:
         return self.transactional

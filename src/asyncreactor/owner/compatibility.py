@@ -5,13 +5,14 @@ from typing import Any
 
 from asyncreactor.connection.connection import Connection
 from asyncreactor.definition.node import Node
-from asyncreactor.definition.plan import Plan, read_outline
+from asyncreactor.definition.plan import Plan, Sketch, read_outline
 from asyncreactor.errors import IncompatibleRun
 from asyncreactor.journal import logs, paths
 from asyncreactor.journal.logs import Journal, Log
 from asyncreactor.journal.node_state import NodeState
 from asyncreactor.values.packed import Packed
 from asyncreactor.values.shape import LOOSE
+from asyncreactor.values.wire import MASK
 
 _PAGES_AT_ONCE = 20
 
@@ -44,6 +45,8 @@ class _Check:
         self._begun: dict[str, str] = {}
         self._completed: dict[str, str] = {}
         self._cut_off: dict[str, str] = {}
+        #: The arguments that were never copied, and would now be read from somewhere else.
+        self._rewired: dict[str, list[str]] = {}
         if edited:
             self._compare(journal.run.outline, plan.outline)
 
@@ -60,6 +63,9 @@ class _Check:
             if new is not None and new.transactional != old.transactional:
                 now_is = "is now" if new.transactional else "is no longer"
                 self._cut_off[old.path] = f"which was cut off, and {now_is} transactional"
+        for path, old in {sketch.path: sketch for sketch in read_outline(before)}.items():
+            if path in now and (names := _rewired(old, now[path], self._nodes[path])):
+                self._rewired[path] = names
 
     async def log(self, log: Log) -> None:
         for path, state in list(log.nodes.items()):
@@ -74,11 +80,18 @@ class _Check:
                 # A map's own hook is its `undo_all`.
                 of = f"{pattern}[]" if own.unwinding == "undo_all" else pattern
                 why = why or self._cut_off.get(of)
-            if why := why or self._misplaced(path, state):
+            if why := why or self._given_other_values(pattern, own) or self._misplaced(path, state):
                 raise IncompatibleRun(f"it has recorded `{path}`, {why}")
             _check_values(self._nodes[pattern], path, state.former or state)
             if state.map is not None or state.turn is not None:
                 await self._pages(self._logs_within(path, state, log))
+
+    def _given_other_values(self, pattern: str, state: NodeState) -> str | None:
+        node = self._nodes[pattern]
+        for name in self._rewired.get(pattern, ()):
+            if not state.done or node.rollback_reads(name):
+                return f"whose argument `{name}` now comes from somewhere else"
+        return None
 
     def _misplaced(self, path: str, state: NodeState) -> str | None:
         """Why a node that failed or lost, and was rolled back, could now be taken for done."""
@@ -102,7 +115,8 @@ class _Check:
 
     def _logs_within(self, path: str, state: NodeState, log: Log) -> list[str]:
         """All that an edit may bear on, or else a sample of the values."""
-        pattern, changed = paths.pattern(path), [*self._begun, *self._completed, *self._cut_off]
+        pattern = paths.pattern(path)
+        changed = [*self._begun, *self._completed, *self._cut_off, *self._rewired]
         every = any(paths.within(each, f"{pattern}[]") for each in changed)
         if state.map is not None:
             pages = [logs.page_log(path, n) for n in sorted(state.map.reached)]
@@ -119,6 +133,17 @@ class _Check:
             for name, chunks in zip(names, found.logs, strict=True):
                 if all(chunks):
                     await self.log(logs.read_page(name, chunks))
+
+
+def _rewired(old: Sketch, new: Sketch, node: Node) -> list[str]:
+    """The outline cannot tell of a secret, nor of a node that has gained or lost a `fallback`."""
+    links = {name: (link, new.links.get(name)) for name, link in old.links.items()}
+    return [
+        name
+        for name, (before, after) in links.items()
+        if name in node.bindings and before != after and MASK not in (before, after)
+        if old.guard == new.guard
+    ]
 
 
 def _check_values(node: Node, path: str, state: NodeState) -> None:

@@ -62,6 +62,9 @@ class StepNode(Node):
     def hooks(self) -> tuple[str, ...]:
         return tuple(kind for kind in ("compensate", "undo") if getattr(self.code, kind))
 
+    def rollback_reads(self, argument: str) -> bool:
+        return self.code.undo is not None and argument in self.code.undo.names[1:]
+
 
 class TransactionNode(StepNode):
     transactional = True
