@@ -348,6 +348,8 @@ class _Play:
                 settled.append(completed or (own is not domain and own.failure))
 
         await asyncio.gather(*(slot() for _ in range(node.concurrency)))
+        if shared and domain.doom.done():  # A step that a helper has is left to finish.
+            self.timeline.open |= any(getattr(each, "cancellable", 0) for each in node.walk())
         return all(settled) and (node.max_failures is None or len(failures) <= node.max_failures)
 
     async def choice(self, node, at):
