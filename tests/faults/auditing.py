@@ -107,8 +107,10 @@ class Audit:
             absent = any(p.cut_off and not p.dead for p in world.processes)
             if absent or await self._held():
                 await asyncio.sleep(2 * LEASE)
-        if world.stragglers and "ordered" in gates and await self._held():
-            await asyncio.sleep(STALL)  # A late request can join the line again.
+        # A late request can join the line again. So can a replaced owner, and then fail to leave.
+        late = world.stragglers or ("stolen_lease" in world.struck[:-1])
+        if late and "ordered" in gates and await self._held():
+            await asyncio.sleep(STALL)
         assert not (held := await self._held()), f"gates are still held: {held}"
 
     async def _held(self):

@@ -101,17 +101,22 @@ class _Play:
         task = asyncio.create_task(self.run(saga, "", run := Run()))
         while busy := [each for each in (task, *self.spawned.values()) if not each.done()]:
             if not await first_of(*busy, timeout=1000):
-                return None if timeline.is_open() else Prediction("stuck", None, {}, {}, set(), 0)
+                unsure = timeline.is_open() or self.may_have_let_go
+                return None if unsure else Prediction("stuck", None, {}, {}, set(), 0)
         for each in self.spawned.values():
             each.result()
         slack = timeline.slack
-        timeline.open |= any(gate.contended and gate.pauses for gate in self.gates.values())
+        timeline.open |= self.may_have_let_go
         # A hand-off holds everything up until the steps in flight have settled.
         timeline.open |= any(a < at + slack < b for a, b in self.spans for at in self.handoffs)
         if timeline.is_open():
             return None
         path = run.root.failure or run.halted_at
         return Prediction(task.result(), path, dict(self.starts), self.hooks, run.left, slack)
+
+    @property
+    def may_have_let_go(self):
+        return any(gate.contended and gate.pauses for gate in self.gates.values())
 
     async def run(self, shape, path, run):
         await self.node(shape, _At(path, run.root))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from asyncreactor import Lock, OrderedLock, Semaphore, Worker, interrupt, reactor, step
+from asyncreactor import Lock, OrderedLock, Period, Semaphore, Worker, interrupt, reactor, step
 from tests.gates.harness import SHORT_LEASE, doomed, line, queued
 from tests.running.harness import reach
 from tests.support.ledger import Hold, perform, times
@@ -146,3 +146,16 @@ async def test_runs_that_wait_for_each_other_need_attention(open_runtime, ledger
         for run in runs:
             await reaches(run, "cancelled" if run.id == stuck.id else "completed")
         assert await flagged() == []
+
+
+async def test_an_aborted_run_keeps_the_period_around_its_place_in_line(runtime):
+    hold, posted = Hold(), []
+    saga = posting(Period("account", every=3600), posted, times(1, hold))
+    task = launch(saga, "a", id="a")
+    await reach(hold, task)
+    await cancel(task)
+    assert await line(runtime, "account") == (1, 0)
+    rival = launch(saga, "b", id="b")
+    await queued(runtime, "account")
+    (await runtime.get("a").recover()).unwrap()
+    assert ((await rival).reason, posted) == ("period", ["a"])

@@ -4,7 +4,18 @@ import asyncio
 
 import pytest
 
-from asyncreactor import Busy, Lock, OrderedLock, Semaphore, Worker, reactor, sleep, step
+from asyncreactor import (
+    Busy,
+    Lock,
+    OrderedLock,
+    Semaphore,
+    Worker,
+    interrupt,
+    reactor,
+    sleep,
+    step,
+    switch,
+)
 from tests.gates.harness import Crowd, admits, here_and_there, queued
 from tests.running.harness import at_every_depth, chain, cut_off, elsewhere
 from tests.support.ledger import Hold
@@ -234,3 +245,52 @@ async def test_a_spawned_run_may_use_another_key(runtime, ledger):
 
     async with Worker(runtime):
         assert (await saga.run()).unwrap() == "u"
+
+
+@pytest.mark.parametrize("holder", [0, 1])
+async def test_an_element_does_not_roll_back_on_a_lock_that_it_has_lent(runtime, holder):
+    crowd, reserved = Crowd(), [asyncio.Event(), asyncio.Event()]
+
+    @step
+    async def take_turns(index: int) -> int:
+        if index == holder:
+            await reserved[1 - holder].wait()
+        return index
+
+    @step
+    async def reserve(index: int) -> bool:
+        reserved[index].set()
+        return index == holder
+
+    @reserve.undo
+    async def release(holds: bool) -> None:
+        await crowd()
+
+    @step
+    async def fail() -> None:
+        await reserved[holder].wait()
+        raise KeyError
+
+    @reactor
+    def rest():
+        sleep(3600)
+
+    @reactor
+    def pause():
+        interrupt("approve")
+
+    @reactor(gates=[Lock("k")])
+    def book(index: int):
+        switch(reserve(index), {True: rest, False: pause})
+
+    @reactor
+    def element(index: int):
+        book(take_turns(index))
+
+    @reactor
+    def saga():
+        element.map([0, 1])
+        fail()
+
+    assert (await saga.run()).rollback_failures == ()
+    assert (crowd.visits, crowd.peak) == (2, 1)

@@ -94,7 +94,7 @@ class NodeGates(Claims):
             return None
         for outer in self.outer() if claim.kind == ORDERED else ():
             for lock in outer.own_places():
-                if lock.kind in LOCKS and lock.granted and lock.asked:
+                if lock.kind in (*LOCKS, PERIOD) and lock.granted and lock.asked:
                     await lock.outlast_crash(place.pin.linger)
         self._waits.on(at, self.holder)
         answer = await self.ask(place)

@@ -76,6 +76,7 @@ class Places:
             self._leave(place.key, self.client.connection.send(place.leave_request(mark, poison)))
         if (lender := place.lender) is not None:
             lender.loans -= 1
+            self.client.waits.fire(RESTING)
             if lender.owed:
                 self.drop(lender)
 
@@ -154,6 +155,16 @@ class Places:
             if place.pin.gate == gate and resting and rolls_back(place.path):
                 return place
         return None
+
+    def is_lent(self, holder: str) -> bool:
+        """Whether a hook is at work on a hold that this reactor has lent."""
+        for place in self.open_places.values():
+            lender = place.lender if place.in_use else None
+            while lender is not None and lender.pin.holder != holder:
+                lender = lender.lender
+            if lender is not None:
+                return True
+        return False
 
     def deadlocked(self, newest: Place) -> bool:
         """Whether this run's own holders of the gate all wait, in the end, for `newest`'s node."""

@@ -19,6 +19,12 @@ async def take_back(node: Claims, waiting: Waiting, claim: Claim) -> bool:
     limit = 0 if endless else in_milliseconds(claim.gate.rollback_wait)
     deadline, waited = clock.now() + limit, False
     await places.confirm_holds(partial(_rolls_back, node))
+    while node.is_scope and places.is_lent(node.holder):
+        if not endless and clock.now() >= deadline:
+            node.tell_refused(claim, "busy")
+            raise node.error(claim, Busy, "could not get back, for its rollback,")
+        waits.on(nap := Nap(), RESTING)
+        await waiting.phase.nap(None if endless else deadline, nap)
     while True:
         place, nap = _borrow(node, claim), Nap()
         if place.granted and place.asked and claim.kind != RATE:
