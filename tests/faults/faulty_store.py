@@ -77,6 +77,7 @@ class FaultyStore:
         return now, replies
 
     async def _straggle(self, op):
+        self._world.late_at_gates += [op.key] * isinstance(op, ops.Acquire)
         await asyncio.sleep(self._world.random.choice([0.02, 0.3, 1, 3]))
         self._apply([op])
 

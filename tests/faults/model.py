@@ -385,6 +385,9 @@ class _Play:
             for each, own in domains.items()
         }
 
+        for own in domains.values():  # Several may finish in no time.
+            self.timeline.tries(own, starts=True)
+
         async def settle(losers):
             await asyncio.gather(*flying)
             for own in losers:
@@ -417,6 +420,7 @@ class _Play:
             if turn and node.rests and not await self.idle(domain, NAP):
                 return False
             if not await self.node(node.body, at.to(path := f"{at.path}[{turn}]")):
+                self.timeline.open |= domain.run.halt.done() and node.ends == "limit"
                 return False
             if domain.stopped:
                 self.timeline.open |= domain.run.halt.done()

@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 
+from asyncreactor.stores import ops
 from tests.faults.catalogue import TRIALS, spawn
 from tests.faults.shapes import Flow, Interrupt, Loop, Map, Race, Sleep, Step
 from tests.faults.sweep import cases, sweep
@@ -75,3 +76,13 @@ def test_a_replaced_owner_leaves_an_ordered_line_for_a_step_that_has_lost_its_ra
         for at in range(3, 7)
     ]
     assert sweep(thefts, on_sqlite).total() == len(thefts)
+
+
+def test_the_first_commit_after_each_take_names_its_epoch(on_sqlite):
+    world = play(
+        Trial(Flow("saga", nodes=(Step("a"), Sleep("nap", ("a",)))), queued=True), on_sqlite
+    )
+    sent = [what for _, _, what in world.notes if isinstance(what[0], ops.Take | ops.Commit)]
+    taken = [(op.token, reply.info.epoch) for op, reply in sent if isinstance(op, ops.Take)]
+    named = [(op.token, op.epoch) for op, _ in sent if getattr(op, "epoch", None)]
+    assert named == taken != []

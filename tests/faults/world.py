@@ -101,6 +101,8 @@ class World:
         self.told, self.undo_asked = [], set()
         #: When each fault struck, and when each answer was accepted for a path or a name.
         self.struck_at, self.answers = [], []
+        #: The gate of each `Acquire` that came late.
+        self.late_at_gates = []
         #: What was so before an operator acted.
         self.past = None
         #: The runs whose failed hooks have been repeated.

@@ -46,6 +46,16 @@ async def test_each_number_is_drawn_once(store):
     assert await store(Join("r", "h.2", "m", LONG)) == LOST
 
 
+async def test_a_late_join_does_not_let_a_helper_write_its_page_again(store):
+    await store(Join("r", "h.1", "m", LONG))
+    await store(Draw("r", "h.1", "m", 1))
+    await store(page(1, "a"))
+    await store(page(2, "b", release=release()))
+    assert await store(Join("r", "h.1", "m", LONG)) == LOST
+    assert await store(page(1, "a")) == LOST
+    assert await store.log(log="page") == ["a", "b"]
+
+
 async def test_strangers_get_nothing(store):
     assert await store(Join("r", "h.1", "other", LONG)) == LOST
     assert await store(Join("missing", "h.1", "m", LONG)) == LOST

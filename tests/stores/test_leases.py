@@ -63,6 +63,20 @@ async def test_a_token_that_let_go_cannot_take_or_renew(store):
     assert await store(Renew("missing", "a.1", LONG, 1)) == LOST
 
 
+async def test_a_late_take_and_a_late_commit_cannot_rewind_a_log(store):
+    await store.begin(release=release())
+    take = Take("r", "b.1", LONG, [])
+    commit = Commit("r", "b.1", 1, chunks("b", first=1), epoch=(await store(take)).info.epoch)
+    assert await store(commit) == OK
+    await store(Commit("r", "b.1", 2, [], release=release()))
+    await store(Take("r", "c.1", LONG, []))
+    await store(Commit("r", "c.1", 1, chunks("c", first=2), release=release()))
+
+    await store(take)
+    assert await store(commit) == LOST
+    assert await store.log() == ["first", "b", "c"]
+
+
 async def test_a_repeated_release_leaves_the_next_owner_alone(store):
     await store.begin()
     letting_go = Commit("r", "a.1", 2, chunks("b", first=1), "paused", release=release())

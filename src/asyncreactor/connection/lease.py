@@ -52,6 +52,7 @@ class Lease(Job):
         self._owner = owner
         self._future = asyncio.get_running_loop().create_future
         self._seq = 0
+        self._epoch: int | None = None
         self._logs: list[Log] = []
         self._chunks: list[tuple[str, int, Blob]] = []
         self._status: str | None = None
@@ -65,8 +66,8 @@ class Lease(Job):
         self._current: list[Any] = []
         self._overdue: list[Any] = []
 
-    def begin(self) -> None:
-        self.held = True
+    def begin(self, epoch: int | None = None) -> None:
+        self.held, self._epoch = True, epoch
         self._connection.heartbeat.kept[self] = None
 
     def add(self, log: Log, record: AnyRecord) -> None:
@@ -159,9 +160,10 @@ class Lease(Job):
             self._sent = ops.Commit(
                 self.run_id, self.token, self._seq + 1, chunks, self._status,
                 self.opening, self._release, self.board, mail, self._format, self._labels,
+                self._epoch,
             )  # fmt: skip
             self._logs, self._chunks, self._current, self._next = [], [], self._next, []
-            self._status = self._release = self._format = self._labels = None
+            self._status = self._release = self._format = self._labels = self._epoch = None
             self._dirty = False
         return self._sent
 

@@ -93,7 +93,7 @@ class Taking:
         info = found.info
         if not found.logs:
             return False
-        lease.begin()
+        lease.begin(info.epoch)
         self.leased = True
         try:
             if kept is None:

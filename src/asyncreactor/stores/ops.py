@@ -113,6 +113,9 @@ class Commit(Op[int]):
 
     `format` raises the run's format as the chunks are written, and never lowers it. `labels`
     replaces the labels by which a `Search` finds it.
+
+    A `Take` that was long on its way can revive a token, after other owners. So the first commit
+    after a `Take` has the `epoch` which that gave, and is `LOST` under any other.
     """
 
     token: str
@@ -125,6 +128,7 @@ class Commit(Op[int]):
     mail: Blob | None = None
     format: int | None = None
     labels: list[str] | None = None
+    epoch: int | None = None
 
 
 class Take(Op[Snapshot | None]):
@@ -256,7 +260,10 @@ class Offer(Op[int]):
 
 
 class Join(Op[int]):
-    """Get a helper's lease on an open board. Gives the run's epoch, or `LOST`."""
+    """Get a helper's lease on an open board. Gives the run's epoch, or `LOST`.
+
+    A token that has drawn from the board and let go can never join it again.
+    """
 
     token: str
     board: str

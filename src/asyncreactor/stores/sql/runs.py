@@ -33,7 +33,7 @@ def commit(tx: Transaction, op: ops.Commit) -> int:
         # The reply to a release was lost, and the run has moved on since.
         applied = run.released == op.token or (run.token == op.token and op.seq <= run.seq)
         return OK if op.release and (applied or op.opening) else LOST
-    if op.seq > run.seq + 1:
+    if op.seq > run.seq + 1 or op.epoch not in (None, run.epoch):
         return LOST
     if op.seq < run.seq:
         return OK
@@ -257,7 +257,8 @@ def join(tx: Transaction, op: ops.Join) -> int:
     if run is None or op.board not in run.boards:
         return LOST
     if op.token not in run.helpers:
-        if op.token in run.revoked or not run.boards[op.board].wanted:
+        board = run.boards[op.board]
+        if op.token in run.revoked or op.token in board.draws or not board.wanted:
             return LOST
         run.helpers[op.token] = Helper(op.board, tx.now + op.ttl)
         tx.save(run)

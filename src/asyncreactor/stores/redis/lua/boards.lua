@@ -29,6 +29,7 @@ function ops.join(p, op)
   run.helpers = run.helpers or {}
   if not run.helpers[op.token] then
     if run.revoked and run.revoked[op.token] then return LOST end
+    if run.boards[op.board].draws[op.token] then return LOST end
     if not advertise(p, op.key, run, op.board) then return LOST end
     run.helpers[op.token] = {board = op.board, seq = 0, ends = now + op.ttl}
     save_run(p, op.key, run)

@@ -129,7 +129,7 @@ function ops.commit(p, op)
   local id = op.key
   if op.board then return helper_commit(p, id, op) end
   local key = p .. 'run:' .. id
-  local plain = not (op.status or op.release or op.opening or op.format or op.labels)
+  local plain = not (op.status or op.release or op.opening or op.format or op.labels or op.epoch)
   local found = plain and call('HMGET', key, 'token', 'seq')
     or call('HMGET', key, 'token', 'seq', 'run', '#inbox')
   local seq = tonumber(found[2])
@@ -143,7 +143,7 @@ function ops.commit(p, op)
   end
   local run = not plain and cmsgpack.unpack(found[3])
   if op.opening and run.born ~= op.token then return EXISTS end
-  if op.seq > seq + 1 then return LOST end
+  if op.seq > seq + 1 or (op.epoch and op.epoch ~= run.epoch) then return LOST end
   if op.seq > seq then
     write_chunks(key, op, {'seq', numeral(op.seq)})
     raise_format(run, op)
