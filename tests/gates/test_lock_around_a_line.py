@@ -3,10 +3,12 @@
 import pytest
 
 from asyncreactor import Lock, OrderedLock, Period, Semaphore, Worker, interrupt, reactor, step
+from asyncreactor.stores import ops
 from tests.gates.harness import SHORT_LEASE, doomed, line, queued
 from tests.running.harness import reach
 from tests.support.ledger import Hold, perform, times
 from tests.support.sagas import cancel, launch
+from tests.support.taps import Tap
 from tests.support.waiting import eventually, reaches
 
 PATIENCE = 15
@@ -159,3 +161,23 @@ async def test_an_aborted_run_keeps_the_period_around_its_place_in_line(runtime)
     await queued(runtime, "account")
     (await runtime.get("a").recover()).unwrap()
     assert ((await rival).reason, posted) == ("period", ["a"])
+
+
+async def test_a_period_stays_held_when_a_payload_comes_as_its_run_pauses(open_runtime, runtime):
+    @step(gates=[OrderedLock("ledger")])
+    async def post(amount: int) -> int:
+        return amount
+
+    @reactor(gates=[Period("account", every=3600)])
+    def saga() -> int:
+        return post(interrupt("amount", int))
+
+    async def send_just_before_the_release(op):
+        if isinstance(op, ops.Commit) and op.release:
+            tap.before = None
+            await runtime.get("a").send("amount", 7)
+
+    tap = Tap(tapped := open_runtime())
+    tap.before = send_just_before_the_release
+    async with tapped:
+        assert (await saga.using(id="a", runtime=tapped).run()).unwrap() == 7

@@ -133,7 +133,8 @@ class Place:
             self.change(linger=linger)
             self.journal()
             await self._client.lease.flush()
-            self.renewed(await self._client.connection.send(self.renewal()))
+            if self._stamp:  # Else it was about to be parked, and is held with no end.
+                self.renewed(await self._client.connection.send(self.renewal()))
 
     async def hold_while_parked(self, ttl: int) -> bool:
         """Keep it with no heartbeat. Gives whether its node would now see something new."""
