@@ -28,6 +28,7 @@ from asyncreactor.database import blockers
 from asyncreactor.stores import ops
 from tests.database.books import with_driver, write
 from tests.database.helpers import crash_after, drain, frozen_at, on_postgres, once, only
+from tests.gates.harness import line, queued
 from tests.support.ledger import Hold, times
 from tests.support.postgres_server import PgBouncer
 from tests.support.proxy import Proxy
@@ -36,6 +37,22 @@ from tests.support.taps import Tap
 from tests.support.waiting import eventually, reaches
 
 UNPREPARED = {"prepare_threshold": None}
+
+
+async def abort_after(call, books, open_runtime, saga):
+    """Cancel the caller when this call has committed, and before the run has heard of it."""
+
+    class Interrupted(Session):
+        pass
+
+    def abort():
+        task.cancel()
+        await_only(asyncio.Event().wait())
+
+    event.listen(Interrupted, "after_commit", lambda _: call in books.calls and abort())
+    sessions = async_sessionmaker(books.engine, sync_session_class=Interrupted)
+    async with open_runtime(database=sessions):
+        await asyncio.wait([task := launch(saga)])
 
 
 async def test_a_repeat_finds_the_stored_result(open_runtime, books):
@@ -82,21 +99,9 @@ async def test_a_pivot_that_committed_unheard_forbids_the_rollback(open_runtime,
 @once
 @pytest.mark.parametrize("on_abort", ["keep", "undo"])
 async def test_a_run_aborted_while_its_pivot_commits_stays_aborted(open_runtime, books, on_abort):
-    class Interrupted(Session):
-        pass
-
-    event.listen(Interrupted, "after_commit", lambda _: "+p" in books.calls and abort())
     pivot = books.step("p", undoes=False).options(pivot=True)
     saga = chain(books.step("a"), pivot, books.step("z"), on_abort=on_abort)
-
-    def abort():
-        task.cancel()
-        await_only(asyncio.Event().wait())
-
-    async with open_runtime(
-        database=async_sessionmaker(books.engine, sync_session_class=Interrupted)
-    ):
-        await asyncio.wait([task := launch(saga)])
+    await abort_after("+p", books, open_runtime, saga)
     async with open_runtime(reactors=[saga]) as heir:
         run = heir.get(RUN_ID)
         await drain(heir)
@@ -122,24 +127,43 @@ async def test_a_period_is_marked_for_a_result_that_is_found(open_runtime, books
 
 
 @once
-async def test_a_period_is_marked_after_an_abort_during_the_commit(open_runtime, books):
-    class Interrupted(Session):
-        pass
-
-    event.listen(Interrupted, "after_commit", lambda _: "+a" in books.calls and abort())
-    saga = chain(books.step("a", gates=[Period("bonus", every="year")]))
-
-    def abort():
-        task.cancel()
-        await_only(asyncio.Event().wait())
-
-    async with open_runtime(
-        database=async_sessionmaker(books.engine, sync_session_class=Interrupted)
-    ):
-        await asyncio.wait([task := launch(saga)])
+@pytest.mark.parametrize("verb", ["recover", "undo"])
+@pytest.mark.parametrize("path", ["a", "a[0]"])
+async def test_an_abort_during_the_commit_lets_no_rival_into_the_period(
+    open_runtime, books, verb, path
+):
+    bonus = books.step("a", gates=[Period("bonus", every="year")])
+    saga = chain(bonus if path == "a" else lambda after: bonus.map([1]))
+    await abort_after(f"+{path}", books, open_runtime, saga)
     async with open_runtime(reactors=[saga]) as heir:
-        (await heir.get(RUN_ID).recover()).unwrap()
-        (await launch(saga, id="another")).unwrap()
+        rival = launch(saga, id="rival")
+        await queued(heir, "bonus")
+        await getattr(heir.get(RUN_ID), verb)()
+        (await rival).unwrap()
+    assert await books.entries() == [sign + path for sign in {"recover": "+", "undo": "+-"}[verb]]
+
+
+@once
+async def test_cancelling_a_run_that_was_aborted_in_its_commit_frees_the_period(
+    open_runtime, books
+):
+    saga = chain(books.step("a", gates=[Period("bonus", every="year")]))
+    await abort_after("+a", books, open_runtime, saga)
+    async with open_runtime(reactors=[saga]) as heir:
+        assert await line(heir, "bonus") == (1, 0)
+        await heir.get(RUN_ID).cancel()
+        assert (await launch(saga, id="next")).unwrap() == "a"
+
+
+@once
+async def test_an_abort_before_the_commit_frees_the_period(runtime, books):
+    hold = Hold()
+    saga = chain(books.step("a", run=times(1, hold), gates=[Period("bonus", every="year", wait=0)]))
+    task = launch(saga)
+    await hold.reached()
+    await cancel(task)
+    assert (await launch(saga, id="rival")).unwrap() == "a"
+    assert (await runtime.get(RUN_ID).recover()).status == "failed"
     assert await books.entries() == ["+a"]
 
 

@@ -143,8 +143,11 @@ class NodeGates(Protocol):
     async def enter_back(self) -> None:
         """Take the gates that a rollback needs, waiting in place. Raises `Busy`."""
 
-    async def secure(self) -> None:
-        """Call this before a success is recorded."""
+    async def secure(self, in_doubt: bool = False) -> None:
+        """Call this before a success is recorded, or `in_doubt` before one may happen unheard."""
+
+    def end_doubt(self) -> None:
+        """That success has not happened."""
 
     def inherit(self) -> None:
         """Take up the places that an earlier owner has left it, so that it can `leave` them."""

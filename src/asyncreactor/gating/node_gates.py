@@ -196,10 +196,11 @@ class NodeGates(Claims):
     def _give_up(self, claim: Claim, kind: type[Exception], what: str) -> Verdict:
         return self.at.refuse(self.error(claim, kind, what))
 
-    async def secure(self) -> None:
+    async def secure(self, in_doubt: bool = False) -> None:
         """No crash may free a period that is not marked yet."""
         periods = [place for place in self.own_places() if place.kind == PERIOD]
         for place in periods:
+            place.change(in_doubt=in_doubt)
             place.journal()
         if periods:
             await self.client.lease.flush()
@@ -208,13 +209,19 @@ class NodeGates(Claims):
                 place.renewed(ops.Admission("gone", 0, False, False, False, []))
                 self._waiting.phase.check()
 
+    def end_doubt(self) -> None:
+        for place in self.own_places():
+            if place.pin.in_doubt and not place.dropped:
+                place.change(in_doubt=False)
+                place.journal()
+
     def inherit(self) -> None:
         for claim in self.claims:
             gate, limit = self.gate_of(claim)
             if (gate, self.holder) in self.client.state.pins:
                 self.open(claim, gate, limit)
             elif claim.kind == PERIOD:
-                # An abort or a rollback has given its place up, and the mark is due all the same.
+                # It has no place, as when the gate was added since. The mark is due all the same.
                 self.open(claim, gate, limit).asked = True
 
     def rest(self) -> None:

@@ -111,9 +111,14 @@ class RunGates:
 
     async def abort(self) -> None:
         places = self.places
-        places.drop_all(lambda place: place.kind != ORDERED and not places.guards_a_line(place))
+        places.drop_all(
+            lambda p: not (p.kind == ORDERED or p.pin.in_doubt or places.guards_a_line(p))
+        )
         await asyncio.gather(
-            *(each.hold_while_parked(each.pin.linger) for each in places.open_places.values())
+            *(
+                each.hold_while_parked(ops.NEVER if each.pin.in_doubt else each.pin.linger)
+                for each in places.open_places.values()
+            )
         )
 
     def abandon(self) -> list[Any]:

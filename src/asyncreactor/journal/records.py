@@ -356,6 +356,8 @@ class Pinned(Record, tag=49):
     charge: str | None = None
     #: A helper has left it for the run's owner to take up.
     handed_over: bool = False
+    #: Its transactional step may have committed, so not even an abort gives this period up.
+    in_doubt: bool = False
 
 
 class Unpinning(Record, tag=50):

@@ -55,16 +55,17 @@ class Transaction(Step):
         run, node, path, state = self.run, self.node, self.path, self.state
         context = Attempt(self, node.code.body, "step", state.attempt + state.spent)
         limit: asyncio.Timeout | None = None
-        unused = [arguments]
+        unused, may_commit = [arguments], False
 
         async def work(session: Any) -> bytes:
-            nonlocal limit
+            nonlocal limit, may_commit
             if node.code.cancellable and self._is_doomed():
                 raise _Doomed
             given = unused.pop() if unused else self.arguments()
             async with asyncio.timeout(node.timeout) as limit:
                 with self._open_to_cancelling(limit):
                     result = await context.call_in(session, node.code.body, given, self.describe)
+            may_commit = True
             try:
                 return self._stored(result)
             except Exception as error:
@@ -72,19 +73,13 @@ class Transaction(Step):
 
         if state.error is not None:
             run.failures.book.let_go(state.error.id)
-        if self.gates is not None:
-            await self.gates.secure()
-        run.code.in_flight[path] = None
-        self.start(context.attempt)
-        await run.recorder.flush()
-        if run.phase.cancelled or run.recorder.revoked:
-            if run.recorder.revoked:
-                self.record(r.Withdrawn(run.clock.now(), path))
-            raise Cut
         try:
+            await self._begin(context.attempt)
             outcome = await run.transactions.commit(path, "step", state.unknown, work)
         finally:
             context.activity = None
+            if not may_commit:
+                self._end_doubt()
         if isinstance(outcome, BaseException):
             self.raise_unless_its_own(outcome)
         del run.code.in_flight[path]
@@ -94,8 +89,25 @@ class Transaction(Step):
         elif outcome is not None:  # Otherwise the next start has a number that is not shut out.
             self._ended_with(outcome, limit if limit is not None and limit.expired() else None)
 
+    async def _begin(self, attempt: int) -> None:
+        run = self.run
+        if self.gates is not None:
+            await self.gates.secure(in_doubt=True)
+        run.code.in_flight[self.path] = None
+        self.start(attempt)
+        await run.recorder.flush()
+        if run.phase.cancelled or run.recorder.revoked:
+            if run.recorder.revoked:
+                self.record(r.Withdrawn(run.clock.now(), self.path))
+            raise Cut
+
+    def _end_doubt(self) -> None:
+        if self.gates is not None:
+            self.gates.end_doubt()
+
     def _ended_with(self, error: BaseException, expired: asyncio.Timeout | None) -> None:
         """Nothing was committed."""
+        self._end_doubt()
         if isinstance(error, _Doomed):
             self.record(r.Withdrawn(self.run.clock.now(), self.path))
         elif isinstance(error, _BadResult):
