@@ -133,3 +133,15 @@ async def test_a_step_that_has_no_other_undo_is_reported_if_its_result_is_refuse
 
     [left] = (await around(ledger, pay, undo_all=bulk(ledger)).run()).rollback_failures
     assert (left.path, left.reason) == ("m[0]", "outcome_unknown")
+
+
+async def test_added_during_a_rollback_it_gets_only_what_is_left(open_runtime, ledger):
+    hold = Hold()
+    e = ledger.step("e", undo=at(1, hold))
+    options = {"then": ValueError(), "concurrency": 1}
+    await cut_off(open_runtime, around(ledger, e, **options), at=hold)
+    assert ledger.drain()[-3:] == ["undo e[3]", "undo e[2]", "undo e[1]"]
+    flow = around(ledger, e, undo_all=bulk(ledger), **options)
+    async with elsewhere(open_runtime, flow) as run:
+        assert (await run.recover()).rollback_failures == ()
+    assert ledger.events == ["undo_all [10, 11]", "undo a"]

@@ -39,7 +39,7 @@ def values_of(pages: Pages, number: int, log: logs.Log) -> list[bytes]:
     for index in range(number * pages.size, min((number + 1) * pages.size, pages.count)):
         state = log.state(f"{pages.path}[{index}]")
         if pages.kind == "undoable":
-            if state.done and not state.skipped:
+            if state.done and not (state.skipped or state.unwound):
                 found.append(state.value)
         elif not (state.done or state.forfeited):
             raise missing(pages, number)

@@ -73,7 +73,7 @@ class Backward(ElementPass):
             state = page.log.nodes.get(path)
             if state is None or state.skipped or not state.started:
                 continue
-            self.count += state.done
+            self.count += state.done and not state.unwound  # By code that had no `undo_all`.
             if (self._completed or not state.done) and (not state.unwound or path in retries):
                 wanted.append(index)
         return wanted
