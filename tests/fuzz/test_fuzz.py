@@ -27,6 +27,9 @@ async def test_each_input_gives_a_value_or_our_own_error(name, bench):
 VAST = "9" * 5000
 REFUSED = [
     ("urls", "sqlite:///~no-such-user/runs.db"),
+    ("urls", "sqlite:///~\0.db"),
+    ("urls", "sqlite:///~\ud800.db"),
+    ("sealed", b"."),
     ("cron", (f"0 {VAST} * * *", "UTC")),
     ("cron", ("0 9 * * *", "Europe/" * 5000)),
     ("paths", ("2", "held", "value", f"c[{VAST}]")),

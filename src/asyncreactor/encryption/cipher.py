@@ -90,7 +90,7 @@ class Cipher:
         if not text.startswith(sealed.TEXT_PREFIX):
             return text
         try:
-            stored = base64.b64decode(text.removeprefix(sealed.TEXT_PREFIX))
+            stored = base64.b64decode(text.removeprefix(sealed.TEXT_PREFIX), validate=True)
             return self.decrypt(owner, place, stored, required=True).decode()
         except ValueError:  # No UTF-8 begins as sealed data does.
             return text

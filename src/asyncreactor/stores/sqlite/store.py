@@ -69,7 +69,7 @@ class SqliteStore:
             raise ValueError(f"{shown}: use sqlite:///relative/file or sqlite:////absolute/file")
         try:
             self._path = None if in_memory else Path(path[1:]).expanduser().absolute()
-        except RuntimeError:
+        except (RuntimeError, ValueError):
             raise ValueError(f"{shown}: its ~ is not followed by a known user or a slash") from None
         self._namespace = namespace
         self._thread: ThreadPoolExecutor | None = None
