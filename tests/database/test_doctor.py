@@ -1,5 +1,6 @@
-"""What `doctor` says of the outbox."""
+"""What `doctor` and the dashboard say of the outbox."""
 
+import asyncio
 import json
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 from asyncreactor.cli import _store
 from asyncreactor.cli._store import Where
 from asyncreactor.cli.doctor import doctor
+from asyncreactor.dashboard.views import overview
+from asyncreactor.database.outbox import Outbox
+from tests.dashboard.helpers import client_of, with_every_action
 from tests.database.helpers import drain, once
 from tests.support.sagas import chain
 
@@ -50,3 +54,27 @@ async def test_a_database_with_no_outbox_is_a_problem(url, namespace, examine, t
     code, level, detail = await examine(database=f"sqlite:///{tmp_path / 'other.db'}", where=where)
     assert (code, level) == (3, "problem")
     assert "no such table" in detail
+
+
+async def on_the_dashboard(runtime):
+    async with client_of(with_every_action(runtime)) as client:
+        findings = (await client.get("/api/overview")).json()["findings"]
+    [found] = [each for each in findings if each["check"] == "outbox"]
+    return found["level"], found["detail"]
+
+
+@once
+async def test_the_dashboard_shows_starts_that_nobody_carries(runtime, books):
+    async with books.engine.begin() as connection:
+        await chain(books.step("a")).using(id="order-7", session=connection).start()
+    await books.query("UPDATE asyncreactor_outbox SET written = written - 61000")
+    level, detail = await on_the_dashboard(runtime)
+    assert level == "problem"
+    assert "The oldest is 'order-7'" in detail
+
+
+@once
+async def test_the_dashboard_does_not_hang_with_the_database(runtime, monkeypatch):
+    monkeypatch.setattr(overview, "_OUTBOX_PATIENCE", 0.01)
+    monkeypatch.setattr(Outbox, "backlog", lambda self: asyncio.Event().wait())
+    assert await on_the_dashboard(runtime) == ("problem", "its database does not answer")

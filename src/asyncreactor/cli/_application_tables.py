@@ -5,15 +5,12 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from asyncreactor import Runtime
-from asyncreactor.basics.clock import moment
 from asyncreactor.cli._terminal import CommandError, UsageError, say
 from asyncreactor.database import schema, trouble
 from asyncreactor.inspection.findings import Finding, of_outbox
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine
-
-    from asyncreactor.database.database import Database
 
 _DRIVERS = {"postgresql": "psycopg", "sqlite": "aiosqlite"}
 
@@ -65,23 +62,11 @@ async def migrate_application(url: str, print_only: bool, role: str | None) -> N
 
 async def check_outbox(runtime: Runtime, url: str | None) -> list[Finding]:
     """That of the database at `url`, or else of the runtime's own, if it has one."""
+    connection = runtime._connection
     if url is None:
         application = runtime._application
-        return [] if application is None else [await _backlog(runtime, application.database)]
+        return [] if application is None else [await of_outbox(connection, application.database)]
     async with _engine(url) as engine:
         from asyncreactor.database.database import Database
 
-        return [await _backlog(runtime, Database(engine, runtime._namespace))]
-
-
-async def _backlog(runtime: Runtime, database: "Database") -> Finding:
-    from asyncreactor.database.outbox import Outbox
-
-    try:
-        found = await Outbox(database).backlog()
-    except trouble.Trouble as error:
-        return Finding("outbox", "problem", f"it cannot be read: {error}")
-    if found is None:
-        return Finding("outbox", "ok", "no start is waiting")
-    now = moment(runtime._connection.clock.now())
-    return of_outbox(found.starts, found.oldest, moment(found.written), now)
+        return [await of_outbox(connection, Database(engine, runtime._namespace))]

@@ -4,11 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from time import monotonic
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from asyncreactor.connection.connection import Connection
+from asyncreactor.database.trouble import Trouble
 from asyncreactor.inspection.reports import Census, WorkerReport
 from asyncreactor.inspection.wording import counted, some_of, span
+
+if TYPE_CHECKING:
+    from asyncreactor.database.database import Database
 
 Level = Literal["ok", "warning", "problem"]
 
@@ -146,13 +150,21 @@ def of_work(workers: Sequence[WorkerReport], counts: Census, now: datetime) -> I
         yield Finding("runs", "ok", f"{total:,} stored, and none needs attention")
 
 
-def of_outbox(starts: int, oldest: str, written: datetime, now: datetime) -> Finding:
-    waited = max((now - written).total_seconds(), 0)
-    detail = f"{counted(starts, 'start')} waiting, for up to {span(waited)}"
+async def of_outbox(connection: Connection, database: "Database") -> Finding:
+    from asyncreactor.database.outbox import Outbox  # It needs SQLAlchemy.
+
+    try:
+        found = await Outbox(database).backlog()
+    except Trouble as error:
+        return Finding("outbox", "problem", f"it cannot be read: {error}")
+    if found is None:
+        return Finding("outbox", "ok", "no start is waiting")
+    waited = max(connection.clock.now() - found.written, 0) / 1000
+    detail = f"{counted(found.starts, 'start')} waiting, for up to {span(waited)}"
     if waited <= OVERDUE:
         return Finding("outbox", "ok", detail)
     advice = "Run a worker that has database= and the run's key, code and queue, and read its log."
-    return Finding("outbox", "problem", f"{detail}. The oldest is {oldest!r}. {advice}")
+    return Finding("outbox", "problem", f"{detail}. The oldest is {found.oldest!r}. {advice}")
 
 
 def is_late(schedule: _Schedule, now: datetime) -> bool:

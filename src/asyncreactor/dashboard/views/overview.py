@@ -32,6 +32,8 @@ _MOST_ROWS = 8
 _MOST_SCHEDULES = _MOST_GATES = 50
 #: Stranded runs have no index, so they are looked for among so many of the newest.
 _MOST_SIFTED = 100
+#: Seconds. The page is about the store, and must not hang with the application's database.
+_OUTBOX_PATIENCE = 3
 _WORST_FIRST = ("problem", "warning", "ok")
 
 
@@ -55,12 +57,22 @@ class Overview:
         self._reasons = reasons
         # Asking for the server's settings takes a connection of its own.
         self._settings = _Kept(30, self._of_store)
+        self._outbox = _Kept(10, self._of_outbox)
 
     async def _of_store(self) -> list[findings.Finding]:
         try:
             return await findings.of_store(self._site.connection)
         except Unreachable as error:
             return [findings.Finding("store", "problem", f"a new connection failed: {error}")]
+
+    async def _of_outbox(self) -> list[findings.Finding]:
+        if (application := self._site.runtime._application) is None:
+            return []
+        try:
+            async with asyncio.timeout(_OUTBOX_PATIENCE):
+                return [await findings.of_outbox(self._site.connection, application.database)]
+        except TimeoutError:
+            return [findings.Finding("outbox", "problem", "its database does not answer")]
 
     async def ping(self, request: Request) -> Response:
         await outage.ping(self._site.connection)
@@ -75,6 +87,7 @@ class Overview:
             recent_activity(connection),
         )
         checks = [*await self._settings.get(), *findings.of_work(workers, counts, site.now())]
+        checks += await self._outbox.get()
         checks += findings.of_schedules(schedules.readable, site.now())
         if schedules.unreadable:
             detail = f"this dashboard cannot read {some_of(list(schedules.unreadable))}"
