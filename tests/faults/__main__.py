@@ -22,7 +22,7 @@ from tests.faults.catalogue import TRIALS
 from tests.faults.shards import PARTS, Records, commit, plan, play_shard
 
 
-def work(options, directory, job):
+def work(options, directory, job, stop):
     """One process, with stores of its own, plays its share of the shards."""
     warnings.simplefilter("ignore", DefinitionWarning)  # Random sagas are often pointless.
     gc.freeze()
@@ -35,10 +35,13 @@ def work(options, directory, job):
         turns = {part: itertools.cycle(range(options.jobs)) for part in PARTS}
         for at, shard in enumerate(shards):
             spare = shard.part == "random" and records.reach(options.faults, options.sagas)
-            if time.monotonic() > deadline or (spare and at > past_the_sweep):
+            if stop.value or time.monotonic() > deadline or (spare and at > past_the_sweep):
                 break
             if next(turns[shard.part]) == job and not spare and shard not in records:
-                records.add(record := play_shard(shard, opened(shard.store)))
+                record = play_shard(shard, opened(shard.store), lambda: stop.value)
+                if stop.value:  # It is unfinished, and the signal may have ended its server.
+                    break
+                records.add(record)
                 so_far = f"{records.faults():,} faults, {len(records.sagas['in all']):,} sagas"
                 print(f"{shard} {'FAILED' if record['failures'] else 'passed'}: {so_far}")
 
@@ -58,9 +61,12 @@ def main():
     options = parser.parse_args()
     directory, fork = options.records / commit(), multiprocessing.get_context("fork")
     sys.stdout.reconfigure(line_buffering=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+    # A flag for all the jobs, as a trial would take a KeyboardInterrupt for an abort.
+    stop = fork.RawValue("b", False)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: setattr(stop, "value", True))
     jobs = [
-        fork.Process(target=work, args=(options, directory, job), daemon=True)
+        fork.Process(target=work, args=(options, directory, job, stop), daemon=True)
         for job in range(0 if options.report else options.jobs)
     ]
     for job in jobs:
@@ -69,7 +75,7 @@ def main():
         job.join()
     records = Records(directory)
     print(*records.report(), sep="\n")
-    sys.exit(bool(records.failures) or any(job.exitcode for job in jobs))
+    sys.exit(bool(stop.value or records.failures) or any(job.exitcode for job in jobs))
 
 
 main()

@@ -51,17 +51,19 @@ def plan(parts, stores, seed):
     return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*chosen)))
 
 
-def play_shard(shard, backend):
+def play_shard(shard, backend, stopped=bool):
     """Its record. A trial that fails is listed, made small, and is not counted."""
     counts, sagas, failures, began = Counter(), set(), [], time.monotonic()
     gc.collect()
     met, foretold, processor = Counter(), Counter(), time.process_time()
     for trial in shard.trials(backend):
+        if stopped():
+            break
         gc.collect(1)  # Until then, `all_tasks` has to look at those of the trials before.
         try:
             struck, predicted = _played(trial, backend)
         except Exception as error:
-            small = trial if failures else smallest(trial, backend)
+            small = trial if failures or stopped() else smallest(trial, backend)
             cause = first_cause(error)
             failures.append({"trial": repr(small), "error": f"{type(cause).__name__}: {cause}"})
             continue
