@@ -1,5 +1,7 @@
 import pytest
 
+from asyncreactor import IncompatibleRun
+from asyncreactor.values.failures import ErrorInfo
 from tests.fuzz.bench import Bench
 from tests.fuzz.running import attempt, fuzz
 from tests.fuzz.targets import TARGETS
@@ -50,6 +52,19 @@ async def test_an_input_that_once_escaped_is_refused(name, given, bench):
 
 AT_THE_END_OF_TIME = ("1", "dismissed", "main", 5, b"\x91\x92,\xd3\x80" + bytes(7))
 WITH_NO_SUCH_STATUS = ("1", "period", "main", 5, b"\x91\x93)\x01\xa4over")
+
+A_LOOP_AT_THE_ROOT = ("2", "held", "main", 3, b"\x91\x95\x18\x01\xa0\x02\x00")
+REWOUND_PAST_ITS_END = ("2", "rewinding", "main", 10, b"\x91\x94\x1a\x01\xa1c\xce\1\0\0\0")
+
+
+@pytest.mark.parametrize("given", [A_LOOP_AT_THE_ROOT, REWOUND_PAST_ITS_END], ids=["root", "past"])
+async def test_a_senseless_record_of_a_loop_does_no_harm(given, bench):
+    assert await attempt(TARGETS["runs"], given, bench) == "accepted"
+
+
+def test_details_of_a_fail_that_cannot_be_read_are_refused():
+    with pytest.raises(IncompatibleRun, match="details of a `Fail`"):
+        ErrorInfo("id", "Fail", "declined", "", fail=b"\x90").rebuild()
 
 
 @pytest.mark.parametrize("given", [AT_THE_END_OF_TIME, WITH_NO_SUCH_STATUS], ids=["time", "status"])

@@ -65,7 +65,7 @@ class Part:
             await self._load_items(path, pages.items, window)
             for index in window:
                 self.paths.update(self._below(f"{path}[{index}]"))
-        elif turns := stored.turns(path):
+        elif path in self.paths and (turns := stored.turns(path)):
             offset = turns.stop - limit if offset is None else offset
             shown = [f"{path}[{turn}]" for turn in turns[max(0, offset - turns.start) :][:limit]]
             await stored.reach(shown)

@@ -186,7 +186,8 @@ def _turns_of(stored: StoredRun, path: str, loop: NodeState, turn: int) -> Eleme
     completed = turn + (loop.done or stored.whole(current).done)
     if loop.rewound is not None and _has_undo(stored, path):
         stuck = paths.elements_of(path, stored.run.leftovers)
-        undone = len(set(range(loop.rewound, completed)) - stuck)
+        rewound = range(max(loop.rewound, 0), completed)
+        undone = len(rewound) - sum(number in rewound for number in set(stuck))
     failed = completed == turn and _tripped(stored, current)
     return ElementCounts(
         total=turn + 1, completed=completed, failed=int(failed), undone=undone, exact=True

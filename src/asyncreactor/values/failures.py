@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from asyncreactor.errors import Fail, RecordedError
+from asyncreactor.errors import Fail, IncompatibleRun, RecordedError
 from asyncreactor.values import wire
 from asyncreactor.values.limits import Limits, check_weight
 from asyncreactor.values.masking import scrub
@@ -34,7 +34,10 @@ class ErrorInfo(msgspec.Struct, array_like=True, gc=False):
     def rebuild(self) -> BaseException:
         if self.fail is None:
             return RecordedError(self.type_name, self.message, self.traceback)
-        code, details = wire.decode_plain(self.fail)
+        try:
+            code, details = wire.decode_plain(self.fail)
+        except Exception as error:  # Such as a time zone that this machine lacks.
+            raise IncompatibleRun(f"the details of a `Fail` cannot be read: {error}") from error
         return Fail(self.message, code=code, details=details)
 
 

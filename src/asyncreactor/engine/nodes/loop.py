@@ -1,6 +1,7 @@
 """A step or reactor run turn after turn. Each turn has a log of its own."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 
 from asyncreactor.definition import checks
 from asyncreactor.definition.kinds.loop import LoopNode
@@ -124,13 +125,13 @@ class Loop(Activity[LoopNode]):
             await self._repair_kept_turns(undo)
             return
         if self.node.final or not undo:
-            numbers = [] if state.done else [state.turn]
+            numbers = iter([] if state.done else [state.turn])
         else:
             again = run.repeats.elements.get(self.path, set())
-            end = state.turn + 1 if state.rewound is None else state.rewound
-            numbers = sorted(again.union(range(end)), reverse=True)
-        for at in range(0, len(numbers), _BATCH):
-            batch = numbers[at : at + _BATCH]
+            end = state.turn + 1 if state.rewound is None else min(state.rewound, state.turn + 1)
+            later = sorted((number for number in again if number >= end), reverse=True)
+            numbers = chain(later, reversed(range(end)))
+        while batch := list(islice(numbers, _BATCH)):
             for number, turn in zip(batch, await self._read(batch), strict=True):
                 run.phase.check()
                 await self._roll_back(number, turn, undo)
