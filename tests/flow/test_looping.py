@@ -164,6 +164,16 @@ async def test_a_final_loop_rolls_back_only_its_current_turn(runtime, ledger):
     assert (await run.inspect()).in_place == ("turn",)
 
 
+async def test_a_final_loop_that_reaches_its_limit_keeps_every_turn(runtime, ledger):
+    @reactor
+    def saga():
+        ledger.step("a").loop(1, final=True, max_turns=250, until=lambda _: False)
+
+    outcome = await saga.run()
+    assert (outcome.status, outcome.rollback_failures) == ("failed", ())
+    assert len(ledger.in_place) == 250
+
+
 @pytest.mark.parametrize("until", [None, lambda _: False])
 async def test_the_last_turn_of_a_final_loop_stays_too(runtime, ledger, until):
     a, last = ledger.steps("a last", last=KeyError())

@@ -199,9 +199,16 @@ MUTATIONS = [
     Mutation(
         "loop: final turns are undone",
         "engine/nodes/loop.py",
+        "return self.node.final and child.state.done and gone_on",
+        "return False",
+        "tests/flow/test_looping.py::test_a_final_loop_that_reaches_its_limit_keeps_every_turn",
+    ),
+    Mutation(
+        "loop: a rollback looks for turns that were let go",
+        "engine/nodes/loop.py",
         "if self.node.final or not undo:",
         "if not undo:",
-        "tests/flow/test_looping.py::test_a_final_loop_rolls_back_only_its_current_turn",
+        "tests/flow/test_looping.py::test_a_final_loop_that_reaches_its_limit_keeps_every_turn",
     ),
     Mutation(
         "loop: there is no wait between turns",
