@@ -192,8 +192,8 @@ MUTATIONS = [
     Mutation(
         "loop: turns are undone oldest first",
         "engine/nodes/loop.py",
-        "sorted(again.union(range(end)), reverse=True)",
-        "sorted(again.union(range(end)))",
+        "reversed(range(end))",
+        "range(end)",
         "tests/flow/test_looping.py::test_turns_hold_anything_and_are_undone_newest_first",
     ),
     Mutation(
