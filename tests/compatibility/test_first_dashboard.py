@@ -1,8 +1,12 @@
 """The routes of release 0.1.0 answer as that release does, though JSON may have more."""
 
 import asyncio
+import inspect
 import json
 import re
+
+import pytest
+from starlette.applications import Starlette
 
 from tests.compatibility.releases import FIRST, source_of
 
@@ -25,6 +29,10 @@ def differences(old, new, place=""):
         yield place, old, new
 
 
+@pytest.mark.skipif(
+    "max_body_size" not in inspect.signature(Starlette).parameters,
+    reason="the dashboard of release 0.1.0 does not start on this Starlette",
+)
 async def test_the_same_requests_get_the_same_replies(processes, tmp_path):
     async def replies(env):
         child = await processes.python("-m", "tests.compatibility.dashboard_replies", env=env)
